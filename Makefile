@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench pins
+
+run: .venv/.run
+	$(BIN)/forebay up $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	FOREBAY_HOME=.venv/lint-home $(BIN)/mypy
+	$(BIN)/lint-imports
+	FOREBAY_HOME=.venv/lint-home $(BIN)/forebay makemigrations --check --dry-run
+
+bench: .venv/.run
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# After editing the dependencies in pyproject.toml. Needs uv.
+pins:
+	uv export -q --no-emit-project --no-header --no-dev -o requirements/run.txt
+	uv export -q --no-emit-project --no-header -o requirements/dev.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forebay needs Python 3.11+")'
+	$(PYTHON) -m venv .venv
+
+.venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --require-hashes -r $<
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@

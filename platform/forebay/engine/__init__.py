@@ -1,0 +1,1 @@
+"""The data path. It takes plain values and never imports Django."""

@@ -1,0 +1,72 @@
+"""What every reader takes and gives."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import BinaryIO, Literal
+
+import polars as pl
+
+from forebay.engine.errors import Code
+from forebay.engine.schema.fields import Path
+
+# A row's place in its input, from 1: the line where it starts, or its rank in an array or Parquet.
+POSITION = "_fb_position"
+
+FormatKind = Literal["delimited", "json", "parquet"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to read a dataflow's files. It is stored as JSON, through `dataclasses.asdict`."""
+
+    kind: FormatKind = "delimited"
+    encoding: str = "utf-8"
+    delimiter: str = ","
+    header_line: int = 1
+    date_order: Literal["", "dmy", "mdy"] = ""
+    # In a field that is not text these mean null, in any letter case.
+    null_words: tuple[str, ...] = ("NA", "N/A", "#N/A", "NULL", "\\N")
+
+
+@dataclass(frozen=True)
+class Input:
+    """One file to read. `open` gives its bytes as stored, seekable, and may be called again."""
+
+    path: str
+    size: int
+    open: Callable[[], AbstractContextManager[BinaryIO]]
+
+
+# The top-level columns to read, each with the shape that the mapping expects of it: String for a
+# scalar, or a List, Struct or Map that ends in Strings.
+Wanted = Mapping[str, pl.DataType]
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A row that could not be parsed, or whose value has another shape than the wanted one."""
+
+    position: int
+    code: Code
+    reason: str  # Holds no value from the row.
+    raw: str
+    column: str = ""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one input."""
+
+    # POSITION and exactly the wanted columns, under the wanted names and in the wanted shapes.
+    # Leaves are text as written, except that Parquet's keep their own types.
+    rows: pl.DataFrame
+    unreadable: list[Unreadable] = field(default_factory=list)
+    # Source fields that the block has and nothing wanted, nested ones included.
+    unread: frozenset[Path] = frozenset()
+    # Stored bytes of the input that this block stands for, for progress.
+    size: int = 0
+
+
+# Readers only cut an input into pieces. Parsing one happens on whichever thread calls it.
+Piece = Callable[[], Block]

@@ -1,0 +1,65 @@
+"""What a load takes and gives, as plain data."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from forebay.engine.errors import Code
+from forebay.engine.formats.base import Format
+
+# Hidden columns of every stored row, beside formats.base.POSITION. All three are 64-bit integers.
+BATCH = "_fb_batch"
+INPUT = "_fb_input"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides what becomes of a row. A batch freezes it."""
+
+    schema: dict[str, Any]
+    mapping: list[dict[str, str]]  # Each has sourceType, source and destination.
+    format: Format
+    diagnostics: bool = True
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    key: str
+    rows: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One way in which rows failed. It holds no value, so it may be logged and emailed."""
+
+    code: Code
+    field: str  # The destination, or "" for a row that could not be parsed.
+    reason: str
+
+
+@dataclass
+class InputCount:
+    received: int = 0
+    rejected: int = 0
+
+
+@dataclass
+class Outcome:
+    files: list[StoredFile] = field(default_factory=list)
+    quarantine: list[StoredFile] = field(default_factory=list)
+    # By the input's number, which is what INPUT holds.
+    inputs: dict[int, InputCount] = field(default_factory=dict)
+    # Rows per code, and per fault. A row with two codes counts under both.
+    codes: Counter[Code] = field(default_factory=Counter)
+    faults: Counter[Fault] = field(default_factory=Counter)
+    # Source fields that the mapping does not read.
+    unread: set[str] = field(default_factory=set)
+
+    @property
+    def received(self) -> int:
+        return sum(count.received for count in self.inputs.values())
+
+    @property
+    def rejected(self) -> int:
+        return sum(count.rejected for count in self.inputs.values())
