@@ -1,0 +1,141 @@
+"""Reads and spells dates and date-times. A spelling that could mean two days is not read."""
+
+import re
+from datetime import UTC, datetime
+
+import polars as pl
+
+INSTANT = pl.Datetime("us", "UTC")
+
+_FIRST = datetime(1, 1, 1, tzinfo=UTC)
+_LAST = datetime.max.replace(tzinfo=UTC)
+# Below this, polars may have read a two-digit year as it stands.
+_FOUR_DIGITS = datetime(1000, 1, 1, tzinfo=UTC)
+_MILLISECONDS = (-62_135_596_800_000, 253_402_300_799_999)
+
+_MONTH_NAMES = "january february march april may june july august september october november"
+_MONTHS = {"sept": 9} | {
+    spelling: number
+    for number, name in enumerate([*_MONTH_NAMES.split(), "december"], 1)
+    for spelling in (name, name[:3], str(number), f"{number:02}")
+}
+_DAY_AND_TIME = (
+    r"^(?<date>.+?)(?:(?:t|,? +)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)? ?(?<half>am|pm)? ?"
+    r"(?:z|utc|gmt|(?<sign>[+-])(?<east>[01][0-9]|2[0-3])(?::?(?<east_minutes>[0-5][0-9]))?)?)?$"
+)
+_YEAR, _DAY = "(?<year>[0-9]{4})", "(?<day>[0-9]{1,2})"
+_UNAMBIGUOUS = (
+    rf"^{_YEAR}[-/.](?<month>[0-9]{{1,2}}|[a-z]+)[-/.]{_DAY}$",
+    r"^(?<year>(?:19|20)[0-9]{2})(?<month>[0-9]{2})(?<day>[0-9]{2})$",
+    rf"^{_DAY}[-/. ](?<month>[a-z]+)[-/. ]{_YEAR}$",
+    rf"^(?<month>[a-z]+)\.? {_DAY},? {_YEAR}$",
+)
+_BY_ORDER = {
+    "dmy": rf"^{_DAY}[-/.](?<month>[0-9]{{1,2}})[-/.]{_YEAR}$",
+    "mdy": rf"^(?<month>[0-9]{{1,2}})[-/.]{_DAY}[-/.]{_YEAR}$",
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(?::?\d\d)?)?")
+
+
+def layout_of(sample: str) -> str:
+    """The ISO layout to try first on a column that holds this text."""
+    match = _ISO.fullmatch(sample)
+    if not match:
+        return "%Y-%m-%d" if len(sample) == len("2024-01-31") else "%Y-%m-%dT%H:%M:%SZ"
+    separator, fraction, zone = match.groups("")
+    digits = {0: "", 4: "%.3f", 7: "%.6f"}.get(len(fraction), "%.f")
+    return f"%Y-%m-%d{separator}%H:%M:%S{digits}{zone if zone in ('', 'Z', '+00:00') else '%#z'}"
+
+
+def read_iso_date(text: pl.Expr) -> pl.Expr:
+    day = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
+    return day.map_batches(_four_digit_years, pl.Date, is_elementwise=True)
+
+
+def read_layout(text: pl.Expr, layout: str) -> pl.Expr:
+    # polars rolls a leap second over and cuts a long fraction short.
+    changed = text.str.contains(":60", literal=True)
+    if "%.f" in layout:
+        changed |= text.str.contains(r"\.[0-9]{6}0*[1-9]")
+    instant = text.str.to_datetime(
+        layout, time_unit="us", time_zone="UTC", strict=False, cache=False
+    )
+    return pl.when(~changed).then(
+        instant.map_batches(_four_digit_years, INSTANT, is_elementwise=True)
+    )
+
+
+def _four_digit_years(values: pl.Series) -> pl.Series:
+    first, last = pl.Series([_FOUR_DIGITS, _LAST]).cast(values.dtype).to_physical()
+    numbers = values.to_physical()
+    return values.set((numbers < first) | (numbers > last), None)
+
+
+def read_instants(texts: pl.Series, date_order: str) -> pl.Series:
+    """Every spelling that is read. Null for any other, and for a day that does not exist."""
+    spellings = [*_UNAMBIGUOUS, *([_BY_ORDER[date_order]] if date_order else [])]
+    text = pl.col("text")
+    parts = (
+        pl.LazyFrame({"text": texts})
+        .with_columns(text.str.to_lowercase().str.extract_groups(_DAY_AND_TIME).struct.unnest())
+        .with_columns(
+            pl.col("date").str.extract_groups(spelling).alias(f"spelling{number}")
+            for number, spelling in enumerate(spellings)
+        )
+        .with_columns(
+            pl.coalesce(pl.col(f"spelling{n}").struct.field(part) for n in range(len(spellings)))
+            for part in ("year", "month", "day")
+        )
+    )
+    month = pl.col("month").replace_strict(_MONTHS, default=None, return_dtype=pl.Int8)
+    day = pl.format("{}-{}-{}", "year", month, "day").str.to_date("%Y-%m-%d", strict=False)
+    # Fewer digits could as well be seconds, or a date without separators.
+    epoch = pl.when(text.str.contains("^-?[0-9]{11,15}$")).then(text.cast(pl.Int64, strict=False))
+    written = (day.cast(INSTANT).cast(pl.Int64) + _microseconds()).cast(INSTANT)
+    return parts.select(in_range(pl.coalesce(written, from_epoch(epoch)))).collect().to_series()
+
+
+def _microseconds() -> pl.Expr:
+    """From the UTC start of the written day to the written time."""
+    hour, minute, second, east, east_minutes = (
+        pl.col(part).cast(pl.Int64).fill_null(0)
+        for part in ("hour", "minute", "second", "east", "east_minutes")
+    )
+    half = pl.col("half")
+    hour = (
+        pl.when(half.is_null() & (hour < 24))
+        .then(hour)
+        .when(hour.is_between(1, 12))
+        .then(hour % 12 + (half == "pm") * 12)
+    )
+    offset = (east * 60 + east_minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    fraction = pl.col("fraction").str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    return ((hour * 60 + minute - offset) * 60 + second) * 1_000_000 + fraction
+
+
+def from_epoch(milliseconds: pl.Expr) -> pl.Expr:
+    whole = milliseconds.cast(pl.Int64, strict=False)
+    return (pl.when(whole.is_between(*_MILLISECONDS)).then(whole) * 1000).cast(INSTANT)
+
+
+def from_temporal(value: pl.Expr, source: pl.DataType) -> pl.Expr:
+    """A date or date-time as an instant. One with no zone is in UTC."""
+    number = value.to_physical().cast(pl.Int64)
+    if not isinstance(source, pl.Datetime):
+        return from_epoch(number * 86_400_000)
+    if source.time_unit == "ms":
+        return from_epoch(number)
+    if source.time_unit == "ns":
+        number = pl.when(number % 1000 == 0).then(number // 1000)
+    return in_range(number.cast(INSTANT))
+
+
+def in_range(instant: pl.Expr) -> pl.Expr:
+    return pl.when(instant.is_between(_FIRST, _LAST)).then(instant)
+
+
+def spell_instant(value: pl.Expr, source: pl.Datetime) -> pl.Expr:
+    """RFC 3339 in UTC, with a fraction only when it is not zero."""
+    utc = value.to_physical().cast(pl.Datetime(source.time_unit))
+    return utc.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
