@@ -1,0 +1,95 @@
+"""Reads JSON records into the wanted columns."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from forebay.engine.errors import Code
+from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, Unreadable, Wanted
+from forebay.engine.formats.columns import fold, match_names
+from forebay.engine.formats.json_layout import Layout, quote_numbers, sort_by_layout
+from forebay.engine.formats.json_split import Records, split_json
+from forebay.engine.formats.json_values import BadRecord, Shape, Trimmer, parse_record, to_json
+from forebay.engine.schema.fields import show_path
+
+_NOUNS: dict[type | None, str] = {dict: "an object", list: "an array", None: "a single value"}
+_ENCODER = msgspec.json.Encoder(enc_hook=str.__str__)
+
+
+def json_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
+    for split in split_json(input, format, size):
+        yield partial(_parse, split, wanted)
+
+
+def _parse(split: Callable[[], Records], wanted: Wanted) -> Block:
+    records, trimmer = split(), Trimmer(wanted)
+    groups, rest = sort_by_layout(records.rows, lambda record: not trimmer.trim(record)[1])
+    frames = []
+    for layout, rows in groups:
+        if (frame := _read_alike(rows, layout, wanted)) is not None:
+            frames.append(frame)
+        else:
+            rest = pl.concat([rest, rows]).sort(POSITION)
+    frame, unreadable = _read_each(rest, trimmer, wanted)
+    frames = [each for each in [*frames, frame] if len(each)] or [frame]
+    rows = pl.concat(frames).sort(POSITION) if len(frames) > 1 else frames[0]
+    return Block(rows, unreadable, frozenset(trimmer.unread), records.size)
+
+
+def _read_alike(rows: pl.DataFrame, layout: Layout, wanted: Wanted) -> pl.DataFrame | None:
+    """None if these rows need Python after all."""
+    present = layout.members or {}
+    keys = match_names(wanted, present)
+    # With two spellings of a name about, each row decides for itself which it means.
+    spellings = Counter(map(fold, present))
+    if any(spellings[fold(key)] > 1 for key in present if key not in wanted):
+        return None
+    try:
+        return _decode(rows[POSITION], quote_numbers(rows["text"], layout), wanted, keys)
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _read_each(
+    rows: pl.DataFrame, trimmer: Trimmer, wanted: Wanted
+) -> tuple[pl.DataFrame, list[Unreadable]]:
+    positions, texts, unreadable = [], [], []
+    for position, text in rows.iter_rows():
+        try:
+            row, misfit = trimmer.trim(parse_record(text))
+        except BadRecord as error:
+            unreadable.append(Unreadable(position, Code.UNPARSABLE, str(error), text))
+            continue
+        if misfit:
+            unreadable.append(_wrong_shape(position, row, *misfit))
+        else:
+            positions.append(position)
+            texts.append(_ENCODER.encode(row).decode())
+    numbered = pl.Series(POSITION, positions, pl.Int64)
+    keys = {name: name for name in wanted}
+    return _decode(numbered, pl.Series(texts, dtype=pl.String), wanted, keys), unreadable
+
+
+def _wrong_shape(position: int, row: dict[str, Any], shape: Shape, value: Any) -> Unreadable:
+    found = _NOUNS.get(type(value), _NOUNS[None])
+    reason = f"Expected {_NOUNS[shape.holds]} in {show_path(shape.path)} but found {found}."
+    return Unreadable(position, Code.TYPE, reason, to_json(row), shape.path[0])
+
+
+def _decode(
+    positions: pl.Series, texts: pl.Series, wanted: Wanted, keys: dict[str, str]
+) -> pl.DataFrame:
+    # With nothing to read, polars must still check the syntax.
+    shape = pl.Struct({key: wanted[name] for name, key in keys.items()} or {"": pl.Null})
+    decoded = texts.str.json_decode(shape).struct.unnest()
+    columns = (
+        decoded[keys[name]].alias(name)
+        if name in keys
+        else pl.Series(name, dtype=dtype).clear(len(texts))
+        for name, dtype in wanted.items()
+    )
+    return pl.DataFrame([positions, *columns])

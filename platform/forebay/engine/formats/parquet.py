@@ -1,0 +1,201 @@
+"""Reads Parquet a few rows at a time. Leaves keep their types."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from forebay.engine.errors import Code
+from forebay.engine.formats.base import POSITION, Block, Input, Piece, Wanted
+from forebay.engine.formats.columns import distinct_names, require_columns
+from forebay.engine.formats.text import empty_file, refusal, unpacked
+from forebay.engine.schema.fields import EACH, Path, show_path
+
+_MOST_ROWS = 2**17
+
+
+def parquet_schema(input: Input) -> dict[str, pl.DataType]:
+    """Each column's name, and the type in which it is read."""
+    with _open(input) as file:
+        schema = file.schema_arrow
+    empty = [_to_series(input, pa.nulls(0, field.type)) for field in schema]
+    return {name: s.dtype for name, s in zip(distinct_names(schema.names), empty, strict=True)}
+
+
+def parquet_pieces(input: Input, wanted: Wanted, size: int) -> Iterator[Piece]:
+    with _open(input) as file:
+        headers, metadata = file.schema_arrow.names, file.metadata
+        names = distinct_names(headers)
+        found = require_columns(input, wanted, dict.fromkeys(names))
+        unread = frozenset((name,) for name in set(names) - set(found.values()))
+        header_of = dict(zip(names, headers, strict=True))
+        # pyarrow picks columns by name, so with a repeated name they are all read.
+        picked = [header_of[name] for name in set(found.values())]
+        columns = picked if len(set(headers)) == len(headers) else None
+        first, counted = 1, 0
+        for group in range(metadata.num_row_groups):
+            rows = _rows_per_piece(metadata.row_group(group), size)
+            for batch in file.iter_batches(rows, [group], columns, use_threads=False):
+                arrays = {
+                    name: batch.column(header_of[source] if columns else names.index(source))
+                    for name, source in found.items()
+                }
+                positions = range(first, first + len(batch))
+                first = positions.stop
+                done = input.size * (first - 1) // max(metadata.num_rows, 1)
+                yield partial(_parse, input, arrays, positions, wanted, unread, done - counted)
+                counted = done
+        if first - 1 != metadata.num_rows:
+            raise refusal(input, "holds another number of rows than it says. Export it again.")
+
+
+def _rows_per_piece(group: Any, size: int) -> int:
+    # A value that the file encodes in a few bits takes up to 16 bytes once read.
+    values = sum(group.column(index).num_values for index in range(group.num_columns))
+    weight = max(group.total_byte_size, 8 * values, 1)
+    return int(min(max(size * group.num_rows // weight, 1), _MOST_ROWS))
+
+
+@contextmanager
+def _open(input: Input) -> Iterator[Any]:
+    import pyarrow.parquet as pq  # Slow to import, and most loads read text.
+
+    with unpacked(input) as (content, stored), ExitStack() as stack:
+        if not content.read(1):
+            raise empty_file(input)
+        content.seek(0)
+        source: Any = content
+        if content is not stored:
+            # Parquet is read from its end, and gzip cannot go back cheaply.
+            source = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(content, source)
+        try:
+            yield pq.ParquetFile(
+                source,
+                buffer_size=2**20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # The old 96-bit times overflow as nanoseconds after the year 2262.
+                coerce_int96_timestamp_unit="us",
+            )
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            cause = (
+                "is not Parquet, or is cut short or damaged. "
+                'Export it again, or correct the format\'s "kind".'
+            )
+            raise refusal(input, cause) from None
+
+
+def _parse(
+    input: Input,
+    arrays: dict[str, Any],
+    positions: range,
+    wanted: Wanted,
+    unread: frozenset[Path],
+    size: int,
+) -> Block:
+    columns = [pl.int_range(positions.start, positions.stop, eager=True).alias(POSITION)]
+    reshaper = _Reshaper(input)
+    for name, shape in wanted.items():
+        series = _to_series(input, arrays[name])
+        if series.dtype.is_nested() or shape != pl.String:
+            value = reshaper.reshape(pl.first(), series.dtype, shape, (name,))
+            series = series.to_frame().select(value).to_series()
+        columns.append(series.alias(name))
+    return Block(pl.DataFrame(columns), [], unread | reshaper.unread, size)
+
+
+def _to_series(input: Input, array: Any) -> pl.Series:
+    try:
+        array.validate(full=True)
+        plain = _plain(array.type)
+        return pl.Series("value", array if plain == array.type else array.cast(plain))
+    except (pa.ArrowException, pl.exceptions.PolarsError):
+        cause = "has a column that is damaged, or of a type that cannot be read. Export it again."
+        raise refusal(input, cause) from None
+
+
+def _plain(kind: Any) -> Any:
+    """An Arrow type without the variants that only say how values are packed."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_map(kind):
+        return pa.map_(pa.string(), _plain(kind.item_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+    if pa.types.is_nested(kind):
+        return pa.large_list(_plain(kind.value_type))
+    if pa.types.is_decimal(kind):
+        fits = kind.precision <= 38
+        return pa.decimal128(kind.precision, kind.scale) if fits else pa.string()
+    return pa.float32() if pa.types.is_float16(kind) else kind
+
+
+class _Reshaper:
+    def __init__(self, input: Input) -> None:
+        self.input = input
+        self.unread: set[Path] = set()
+
+    def reshape(self, value: pl.Expr, have: Any, want: Any, path: Path) -> pl.Expr:
+        if have == pl.Null:
+            return value.cast(want)
+        if not have.is_nested() and not want.is_nested():
+            return value
+        if isinstance(have, pl.List) and isinstance(want, pl.List):
+            return value.list.eval(
+                self.reshape(pl.element(), have.inner, want.inner, (*path, EACH))
+            )
+        if isinstance(have, pl.Map) and isinstance(want, pl.Map):
+            entry = pl.element().struct
+            item = self.reshape(entry.field("value"), have.value, want.value, (*path, EACH))
+            entries = pl.struct(key=entry.field("key"), value=item)
+            return value.map.entries().list.eval(entries).list.to_map()
+        if isinstance(have, pl.Struct | pl.Map) and isinstance(want, pl.Struct):
+            members = [self._member(value, have, field, path) for field in want.fields]
+            if isinstance(have, pl.Struct):
+                self.unread |= {(*path, k) for k in have.to_schema().keys() - want.to_schema()}
+            return pl.when(value.is_not_null()).then(pl.struct(members))
+        if isinstance(have, pl.Struct) and isinstance(want, pl.Map):
+            return self._struct_to_map(value, have, want, path)
+        raise self._refuse(path, f"{_noun(have)}, where the mapping expects {_noun(want)}")
+
+    def _member(self, value: pl.Expr, have: Any, field: pl.Field, path: Path) -> pl.Expr:
+        if isinstance(have, pl.Map):
+            member, dtype = value.map.get(pl.lit(field.name)), have.value
+        elif field.name in (present := have.to_schema()):
+            member, dtype = value.struct[list(present).index(field.name)], present[field.name]
+        else:
+            member, dtype = pl.lit(None), pl.Null
+        return self.reshape(member, dtype, field.dtype, (*path, field.name)).alias(field.name)
+
+    def _struct_to_map(self, value: pl.Expr, have: pl.Struct, want: pl.Map, path: Path) -> pl.Expr:
+        if len({field.dtype for field in have.fields}) > 1:
+            raise self._refuse(path, "fields of several types, where the mapping expects a map")
+        entries = [
+            pl.struct(
+                key=pl.lit(field.name),
+                value=self.reshape(value.struct[index], field.dtype, want.value, (*path, EACH)),
+            )
+            for index, field in enumerate(have.fields)
+        ]
+        filled = pl.concat_list(entries).list.filter(pl.element().struct["value"].is_not_null())
+        return pl.when(value.is_not_null()).then(filled).list.to_map()
+
+    def _refuse(self, path: Path, found: str) -> Exception:
+        cause = f'has in column "{show_path(path)}" {found}. Change the mapping or the schema.'
+        return refusal(self.input, cause, Code.TYPE)
+
+
+def _noun(dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.List):
+        return "an array"
+    return "an object" if dtype.is_nested() else "a single value"

@@ -1,0 +1,106 @@
+"""The first rows of an input, as they were written."""
+
+import math
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from forebay.engine.errors import Code
+from forebay.engine.formats.base import POSITION, Format, Input, Unreadable
+from forebay.engine.formats.columns import usable_name
+from forebay.engine.formats.delimited import delimited_columns
+from forebay.engine.formats.json_split import split_json
+from forebay.engine.formats.json_values import BadRecord, parse_record
+from forebay.engine.formats.parquet import parquet_schema
+from forebay.engine.formats.reader import read_pieces
+from forebay.engine.formats.text import HEAD
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Preview:
+    columns: list[str]
+    rows: list[Row]
+    unreadable: list[Unreadable]
+
+
+def source_columns(input: Input, format: Format) -> list[str] | None:
+    """None for JSON, whose keys only the whole input can tell."""
+    return None if format.kind == "json" else list(source_shapes(input, format))
+
+
+def source_shapes(input: Input, format: Format) -> dict[str, pl.DataType]:
+    """What to ask for to read all of a delimited or Parquet input."""
+    if format.kind == "parquet":
+        return {name: _shape(dtype) for name, dtype in parquet_schema(input).items()}
+    return dict.fromkeys(delimited_columns(input, format), pl.String())
+
+
+def _shape(dtype: Any) -> pl.DataType:
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _shape(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.Map):
+        return pl.Map(pl.String, _shape(dtype.value))
+    return pl.List(_shape(dtype.inner)) if isinstance(dtype, pl.List) else pl.String()
+
+
+def preview(input: Input, format: Format, limit: int = 100) -> Preview:
+    """The first `limit` records, readable or not."""
+    if format.kind == "json":
+        columns, records = [], _json_records(input, format)
+    else:
+        shapes = source_shapes(input, format)
+        columns, records = list(shapes), _table_records(input, format, shapes, limit)
+    with closing(records):
+        first = list(islice(records, limit))
+    rows = [_json_safe(record) for record in first if isinstance(record, dict)]
+    columns = columns or list(dict.fromkeys(key for row in rows for key in row))
+    return Preview(columns, rows, [record for record in first if isinstance(record, Unreadable)])
+
+
+def _json_records(input: Input, format: Format) -> Generator[Row | Unreadable, None, None]:
+    for split in split_json(input, format, HEAD):
+        for position, text in split().rows.iter_rows():
+            try:
+                yield {usable_name(key): value for key, value in parse_record(text).items()}
+            except BadRecord as error:
+                yield Unreadable(position, Code.UNPARSABLE, str(error), text)
+
+
+def _table_records(
+    input: Input, format: Format, shapes: dict[str, pl.DataType], limit: int
+) -> Generator[Row | Unreadable, None, None]:
+    for piece in read_pieces(input, format, shapes, size=HEAD):
+        block = piece()
+        rows = block.rows.head(limit)
+        # Python's own dates and times hold fewer years and digits than Parquet's.
+        rows = rows.cast(pl.Schema({name: _printable(kind) for name, kind in rows.schema.items()}))
+        records: dict[int, Row | Unreadable] = {row.pop(POSITION): row for row in rows.to_dicts()}
+        records |= {row.position: row for row in block.unreadable}
+        yield from (records[position] for position in sorted(records))
+
+
+def _printable(dtype: pl.DataType) -> pl.DataType:
+    return pl.String() if isinstance(dtype, pl.Date | pl.Datetime) else dtype
+
+
+def _json_safe(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _json_safe(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_json_safe(member) for member in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    # A browser would round a larger integer.
+    is_exact = isinstance(value, int) and abs(value) <= 2**53
+    if value is None or is_exact or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)

@@ -1,0 +1,21 @@
+"""Cuts an input of any format into pieces that can be parsed side by side."""
+
+from collections.abc import Iterator
+
+from forebay.engine.formats.base import Format, Input, Piece, Wanted
+from forebay.engine.formats.delimited import delimited_pieces
+from forebay.engine.formats.json_rows import json_pieces
+from forebay.engine.formats.parquet import parquet_pieces
+
+PIECE_SIZE = 8 * 2**20
+
+
+def read_pieces(
+    input: Input, format: Format, wanted: Wanted, *, size: int = PIECE_SIZE
+) -> Iterator[Piece]:
+    """Raises LoadError for a fault of the whole file, and so may a piece."""
+    if format.kind == "parquet":
+        return parquet_pieces(input, wanted, size)
+    if format.kind == "json":
+        return json_pieces(input, format, wanted, size)
+    return delimited_pieces(input, format, wanted, size)

@@ -1,0 +1,219 @@
+"""Infers a schema from every row of some inputs. It picks a type only if no value would change."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import polars as pl
+
+from forebay.engine.errors import Code, DefinitionError, LoadError
+from forebay.engine.formats.base import Format, Input, Piece
+from forebay.engine.formats.columns import match_names
+from forebay.engine.formats.json_split import Records, split_json
+from forebay.engine.formats.preview import source_shapes
+from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
+from forebay.engine.formats.text import refusal
+from forebay.engine.schema.census import Census
+from forebay.engine.schema.evidence import ORDERS, Evidence, weigh_text, weigh_typed
+from forebay.engine.schema.fields import (
+    EACH,
+    INTEGER_BITS,
+    MAX_FIELDS,
+    Field,
+    Kind,
+    Path,
+    show_path,
+)
+from forebay.engine.schema.parse import parse_schema
+
+T = TypeVar("T")
+Node = dict[str, Any]
+Shapes = dict[str, pl.DataType]
+DateOrder = Literal["", "dmy", "mdy"]
+
+_THREADS = 2
+
+
+@dataclass(frozen=True)
+class Inference:
+    schema: Node
+    date_order: DateOrder  # If the columns prove one, and the format has none.
+    # Typed as dates, but they fit both orders and nothing else settles which.
+    ambiguous_dates: list[str]
+    # Columns left as text although nearly all values fit a type, with how many do not.
+    near_misses: dict[str, tuple[Kind, int]]
+    rows: int  # Unreadable ones included.
+
+
+def infer(
+    inputs: Sequence[Input], format: Format, progress: Callable[[int], None] = lambda _: None
+) -> Inference:
+    """`progress` is given the stored bytes read so far, and may raise to stop."""
+    if not inputs:
+        raise LoadError(Code.EMPTY_FILE, "There is no file to infer a schema from.")
+    survey = _Survey(format, progress)
+    survey.read(inputs)
+    evidence = survey.evidence
+
+    needing = {path: orders for path in evidence if (orders := evidence[path].orders())}
+    possible = [order for order in ORDERS if all(order in each for each in needing.values())]
+    proven: DateOrder = possible[0] if len(possible) == 1 and not format.date_order else ""
+    order = format.date_order or proven
+    ambiguous = [path for path in needing if len(needing[path]) > 1 and not order]
+    fields = {p: evidence[p].verdict(ORDERS[0] if p in ambiguous else order) for p in evidence}
+    near_misses = {
+        name: miss
+        for name in survey.shapes
+        if (name,) in fields and fields[name,].kind is Kind.STRING
+        if (miss := evidence[name,].near_miss())
+    }
+    schema = _node(pl.Struct(survey.shapes), (), fields)
+    try:
+        parse_schema(schema)
+    except DefinitionError as error:
+        raise refusal(inputs[0], f"gives no usable schema. {error} Supply a schema.") from None
+    return Inference(schema, proven, list(map(show_path, ambiguous)), near_misses, survey.rows)
+
+
+class _Survey:
+    def __init__(self, format: Format, progress: Callable[[int], None]) -> None:
+        self.format = format
+        self.shapes: Shapes = {}
+        self.evidence: defaultdict[Path, Evidence] = defaultdict(Evidence)
+        self.rows = 0
+        self._json_types: dict[Path, set[type]] = {}
+        self._progress, self._read = progress, 0
+
+    def read(self, inputs: Sequence[Input]) -> None:
+        if self.format.kind == "json":
+            self._find_keys(inputs)
+        for rows, size, found in _side_by_side(self._tasks(inputs)):
+            self.rows += rows
+            for path, evidence in found.items():
+                self.evidence[path].add(evidence)
+            self._advance(size)
+
+    def _advance(self, size: int) -> None:
+        self._read += size
+        # JSON is read twice: for its keys, then for their values.
+        self._progress(self._read // 2 if self.format.kind == "json" else self._read)
+
+    def _find_keys(self, inputs: Sequence[Input]) -> None:
+        root = Census()
+        for input, size, census in _side_by_side(
+            partial(_take_census, input, split)
+            for input in inputs
+            for split in split_json(input, self.format, PIECE_SIZE)
+        ):
+            root.add(census)
+            if len(root.members) > MAX_FIELDS:
+                raise refusal(input, f"has over {MAX_FIELDS:,} different keys. Supply a schema.")
+            self._advance(size)
+        if not root.members:
+            cause = "holds no JSON object with a key in it. Correct it, or supply a schema."
+            raise refusal(inputs[0], cause, Code.EMPTY_FILE)
+        for name, member in root.members.items():
+            self.shapes[name] = member.shape()
+            self._json_types.update(member.leaves(self.shapes[name], (name,)))
+
+    def _tasks(
+        self, inputs: Sequence[Input]
+    ) -> Iterator[Callable[[], tuple[int, int, dict[Path, Evidence]]]]:
+        for input in inputs:
+            wanted = self.shapes if self.format.kind == "json" else self._add_columns(input)
+            for piece in read_pieces(input, self.format, wanted):
+                yield partial(self._weigh_piece, piece, list(wanted))
+
+    def _add_columns(self, input: Input) -> Shapes:
+        """The input's columns, under the names that earlier inputs gave them."""
+        own = source_shapes(input, self.format)
+        known = {column: name for name, column in match_names(self.shapes, own).items()}
+        wanted = {known.get(column, column): shape for column, shape in own.items()}
+        for name, shape in wanted.items():
+            self.shapes[name] = _union(self.shapes.get(name, shape), shape)
+        return wanted
+
+    def _weigh_piece(self, piece: Piece, names: list[str]) -> tuple[int, int, dict[Path, Evidence]]:
+        block = piece()
+        found = {
+            path: self._weigh(path, values)
+            for name in names
+            for path, values in _leaves(block.rows[name].alias("value"), (name,))
+        }
+        return len(block.rows) + len(block.unreadable), block.size, found
+
+    def _weigh(self, path: Path, values: pl.Series) -> Evidence:
+        if self.format.kind == "parquet":
+            return weigh_typed(values, self.format)
+        types = self._json_types.get(path, set())
+        if len(types) > 1:
+            return Evidence()
+        return weigh_text(values, self.format, quoted=types == {str})
+
+
+def _take_census(input: Input, split: Callable[[], Records]) -> tuple[Input, int, Census]:
+    records = split()
+    return input, records.size, Census.of(records.rows)
+
+
+def _side_by_side(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
+    """Each task's result, in order, with few of them in memory at a time."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[Future[T]] = deque()
+        for task in tasks:
+            running.append(pool.submit(task))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def _leaves(values: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series]]:
+    if isinstance(values.dtype, pl.Struct):
+        for member in values.struct.unnest():
+            yield from _leaves(member.alias("value"), (*path, member.name))
+    elif values.dtype.is_nested():
+        lists = values.map.values() if isinstance(values.dtype, pl.Map) else values
+        yield from _leaves(lists.explode(), (*path, EACH))
+    else:
+        yield path, values
+
+
+def _union(first: Any, second: Any) -> pl.DataType:
+    if isinstance(first, pl.Struct) and isinstance(second, pl.Struct):
+        members = dict(first.to_schema())
+        for name, shape in second.to_schema().items():
+            members[name] = _union(members.get(name, shape), shape)
+        return pl.Struct(members)
+    if isinstance(first, pl.List) and isinstance(second, pl.List):
+        return pl.List(_union(first.inner, second.inner))
+    if isinstance(first, pl.Map) and isinstance(second, pl.Map):
+        return pl.Map(pl.String, _union(first.value, second.value))
+    shape: pl.DataType = first if first.is_nested() else second
+    return shape
+
+
+def _node(shape: Any, path: Path, fields: Mapping[Path, Field]) -> Node:
+    if isinstance(shape, pl.Struct):
+        members = {f.name: _node(f.dtype, (*path, f.name), fields) for f in shape.fields}
+        return {"type": "object", "properties": members}
+    if isinstance(shape, pl.Map):
+        return {"type": "object", "additionalProperties": _node(shape.value, (*path, EACH), fields)}
+    if isinstance(shape, pl.List):
+        return {"type": "array", "items": _node(shape.inner, (*path, EACH), fields)}
+    field = fields.get(path, Field("", Kind.STRING))
+    match field.kind:
+        case Kind.DATE | Kind.DATETIME:
+            return {"type": "string", "format": field.kind.value}
+        case Kind.DECIMAL:
+            digits = {"precision": field.precision, "scale": field.scale}
+            return {"type": "number", "meta:xdmType": "decimal", **digits}
+        case Kind.DOUBLE:
+            return {"type": "number"}
+        case Kind.LONG:
+            return {"type": "integer"}
+        case kind if kind in INTEGER_BITS:
+            return {"type": "integer", "meta:xdmType": kind.value}
+    return {"type": field.kind.value}
