@@ -34,19 +34,13 @@ def dtype_of(field: Field, *, as_text: bool = False) -> pl.DataType:
     return _SCALARS[field.kind]
 
 
-def column(name: str) -> pl.Expr:
-    """Like `pl.col`, which takes `*` and `^…$` for patterns; a file may name a column so."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        return pl.col(f"^{pl.escape_regex(name)}$")
-    return pl.col(name)
-
-
 def nulls(dtype: pl.DataType, length: int) -> pl.Series:
     return pl.Series(dtype=dtype).clear(length)
 
 
 def children(objects: pl.Series) -> dict[str, pl.Series]:
-    return {child.name: child for child in objects.struct.unnest()}
+    """Without names of their own: polars takes a series called `*` or `^…$` for a pattern."""
+    return {child.name: child.alias("") for child in objects.struct.unnest()}
 
 
 def make_objects(members: dict[str, pl.Series], present: pl.Series) -> pl.Series:
@@ -95,3 +89,11 @@ def make_arrays(values: pl.Series, lengths: pl.Series) -> pl.Series:
         mask=lengths.is_null().to_arrow(),
     )
     return pl.Series(arrays)
+
+
+def make_maps(members: dict[str, pl.Series], present: pl.Series) -> pl.Series:
+    """Maps with these keys, less those whose value is null."""
+    entries = pl.concat_list(
+        pl.struct(key=pl.lit(key), value=pl.lit(values)) for key, values in members.items()
+    ).list.filter(pl.element().struct.field("value").is_not_null())
+    return pl.select(pl.when(present).then(entries).list.to_map()).to_series()

@@ -27,6 +27,9 @@ class StoredFile:
     key: str
     rows: int
     size: int
+    # The lowest and highest INPUT of its rows.
+    first_input: int = 0
+    last_input: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import polars as pl
 
 from forebay.engine.convert import dates, scalars
 from forebay.engine.formats.base import Format
-from forebay.engine.nesting import Elements, children, dtype_of, make_objects, nulls
+from forebay.engine.nesting import Elements, children, dtype_of, make_maps, make_objects, nulls
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path
 
 
@@ -141,10 +141,7 @@ def _objects_to_maps(source: pl.Series, field: Field, format: Format) -> Column:
     assert field.item
     given = children(source)
     inner = convert_columns(list(given.values()), [field.item] * len(given), format)
-    entries = pl.concat_list(
-        pl.struct(key=pl.lit(name), value=pl.lit(column.values))
-        for name, column in zip(given, inner, strict=True)
-    ).list.filter(pl.element().struct.field("value").is_not_null())
-    maps = pl.select(pl.when(source.is_not_null()).then(entries).list.to_map()).to_series()
+    members = {name: column.values for name, column in zip(given, inner, strict=True)}
+    maps = make_maps(members, source.is_not_null())
     misses = [Miss((EACH, *m.path), m.field, m.rows) for column in inner for m in column.misses]
     return Column(maps, misses)

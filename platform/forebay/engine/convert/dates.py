@@ -137,5 +137,8 @@ def in_range(instant: pl.Expr) -> pl.Expr:
 
 def spell_instant(value: pl.Expr, source: pl.Datetime) -> pl.Expr:
     """RFC 3339 in UTC, with a fraction only when it is not zero."""
+    if source.time_unit != "ns":
+        # polars panics on a year far enough out, such as a database's "infinity".
+        value = pl.when(from_temporal(value, source).is_not_null()).then(value)
     utc = value.to_physical().cast(pl.Datetime(source.time_unit))
     return utc.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")

@@ -14,6 +14,8 @@ def to_text(value: pl.Expr, source: pl.DataType) -> pl.Expr:
     """The one spelling of a value as text."""
     if isinstance(source, pl.Datetime):
         return dates.spell_instant(value, source)
+    if source == pl.Date:
+        return dates.from_temporal(value, source).cast(pl.Date).cast(pl.String)
     if source.is_float():
         return spell_float(value).str.strip_suffix(".0")
     if source == pl.Duration:

@@ -1,0 +1,40 @@
+"""Tells a data steward why a value did not convert, without quoting it."""
+
+from forebay.engine.formats.base import Format
+from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
+
+_ORDERS = {
+    "": "To read a spelling like 31/01/2024, set the date order.",
+    "dmy": "The date order is set to day first.",
+    "mdy": "The date order is set to month first.",
+}
+
+
+def why_not(field: Field, format: Format) -> str:
+    match field.kind:
+        case Kind.STRING:
+            return "The value cannot be written as text."
+        case Kind.DOUBLE:
+            return "The value is not a number, or has more digits than a double keeps."
+        case Kind.DECIMAL:
+            return (
+                f"The value is not a number with at most {field.precision - field.scale} digits"
+                f" before the point and {field.scale} after it."
+            )
+        case Kind.BOOLEAN:
+            return "The value is not true or false (or yes/no, y/n, t/f, on/off, 1/0)."
+        case Kind.DATE:
+            return f"The value is not a real date, such as 2024-01-31. {_ORDERS[format.date_order]}"
+        case Kind.DATETIME:
+            return (
+                "The value is not a real date and time, such as 2024-01-31T09:30:00Z, or is finer"
+                f" than a microsecond. {_ORDERS[format.date_order]}"
+            )
+        case Kind.ARRAY:
+            return "The value is not an array."
+        case Kind.OBJECT | Kind.MAP:
+            return "The value is not an object."
+    limit = 2 ** (INTEGER_BITS[field.kind] - 1)
+    if field.kind is Kind.LONG:
+        return "The value is not a whole number, or does not fit in 64 bits."
+    return f"The value is not a whole number from {-limit:,} to {limit - 1:,}."

@@ -1,0 +1,67 @@
+"""Writes a table's records as JSON lines, CSV or Parquet, a batch at a time and exactly."""
+
+import io
+from collections.abc import Iterable
+from typing import Any, BinaryIO, Literal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forebay.engine.convert.scalars import spell_float, to_text
+from forebay.engine.json_text import json_rows, json_text
+from forebay.engine.schema.fields import Field
+
+ExportFormat = Literal["jsonl", "csv", "parquet"]
+
+
+def export(
+    batches: Iterable[pa.RecordBatch],
+    root: Field,
+    format: ExportFormat,
+    out: BinaryIO,
+    *,
+    spreadsheet: bool = False,
+) -> None:
+    """`spreadsheet` puts an apostrophe before CSV text that a spreadsheet would run."""
+    names = [child.name for child in root.children]
+    batches = (batch.select(names) for batch in batches if batch.num_rows)
+    if format == "parquet":
+        with pq.ParquetWriter(out, root.arrow_schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+    elif format == "csv":
+        out.write(_csv([pl.Series([name]) for name in names], spreadsheet))
+        for batch in batches:
+            out.write(_csv(pl.DataFrame(batch).get_columns(), spreadsheet))
+    else:
+        for batch in batches:
+            lines = json_text(pl.DataFrame(batch).to_struct())
+            out.write(lines.str.join("\n").cast(pl.Binary).item() + b"\n")
+
+
+def records(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Values that `json.dumps` takes. Decimals, dates, NaN and infinities are text."""
+    return json_rows(pl.DataFrame(batch))
+
+
+def _csv(columns: list[pl.Series], spreadsheet: bool) -> bytes:
+    cells = {
+        str(number): _cells(column.alias(""), spreadsheet) for number, column in enumerate(columns)
+    }
+    # Given a real file, polars would write past its buffer and hide why a write failed.
+    text = io.BytesIO()
+    # A lone null would be a blank line, which readers skip.
+    null = '""' if len(columns) == 1 else ""
+    pl.DataFrame(cells).write_csv(text, include_header=False, null_value=null)
+    return text.getvalue()
+
+
+def _cells(values: pl.Series, spreadsheet: bool) -> pl.Series:
+    if values.dtype.is_nested():
+        return json_text(values)
+    if values.dtype == pl.String:
+        return values.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1") if spreadsheet else values
+    value = pl.col("value")
+    text = spell_float(value) if values.dtype.is_float() else to_text(value, values.dtype)
+    return values.to_frame("value").select(text).to_series()

@@ -1,0 +1,142 @@
+"""The one data path, from inputs to verdicts. A load, a preview and a dry run are its ends."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import chain
+from typing import TypeVar
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forebay.engine.errors import Code, DefinitionError, LoadError
+from forebay.engine.formats.base import Block, Input, Piece
+from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
+from forebay.engine.plan import INPUT, InputCount, Outcome, Plan
+from forebay.engine.schema.fields import show_path
+from forebay.engine.transform import Transform
+from forebay.engine.verdict import Rows, Verdict, judge
+
+T = TypeVar("T")
+R = TypeVar("R")
+# Takes the running totals of rows received, rows rejected and bytes read.
+Progress = Callable[[int, int, int], None]
+
+# Each thread has a few blocks in memory, so a large machine does not get one per core.
+THREADS = min(os.cpu_count() or 1, 4)
+MAX_UNREAD = 1000  # A source may use its values as keys.
+
+
+class Pipeline:
+    """Parses and judges on threads. Reading, counting and `progress` stay on the caller's."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        inputs: Mapping[int, Input],
+        progress: Progress = lambda *_: None,
+        piece_size: int = PIECE_SIZE,
+    ) -> None:
+        self.outcome = Outcome(inputs={number: InputCount() for number in inputs})
+        self._plan = plan
+        self._inputs = dict(sorted(inputs.items()))
+        self._progress = progress
+        self._piece_size = piece_size
+        self._received = self._rejected = self._bytes = 0
+
+    def verdicts(self) -> Generator[Verdict, None, None]:
+        """In source order. Closing it stops the threads."""
+        pool = ThreadPoolExecutor(THREADS, thread_name_prefix="forebay-load")
+        try:
+            transform = Transform(self._plan, self._parquet_columns())
+            with closing(self._pieces(transform)) as pieces:
+                blocks = _ahead(pool, lambda task: (task[0], task[1]()), pieces)
+                groups = self._gather(blocks)
+                judged = _ahead(pool, lambda group: _started(group, transform), groups)
+                for verdict in chain.from_iterable(judged):
+                    self._count(verdict)
+                    yield verdict
+        except DefinitionError as error:
+            raise LoadError(Code.MAPPING, f"The mapping cannot be used. {error}") from error
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _parquet_columns(self) -> list[str] | None:
+        """Parquet may hold either reading of `${a.b}`, and refuses a column that it lacks."""
+        dotted = any("${" in rule["source"] for rule in self._plan.mapping)
+        if dotted and self._plan.format.kind == "parquet" and self._inputs:
+            # The reader will say what is wrong with a file that cannot be opened.
+            with (
+                suppress(pa.ArrowException, OSError),
+                next(iter(self._inputs.values())).open() as f,
+            ):
+                return list(pq.read_schema(f).names)
+        return None
+
+    def _pieces(self, transform: Transform) -> Generator[tuple[int, Piece], None, None]:
+        for number, input in self._inputs.items():
+            format, wanted = self._plan.format, transform.wanted
+            for piece in read_pieces(input, format, wanted, size=self._piece_size):
+                yield number, piece
+
+    def _gather(self, blocks: Iterable[tuple[int, Block]]) -> Iterator[list[tuple[int, Block]]]:
+        """Joins small blocks, so that the fixed cost of mapping is not paid per small file."""
+        group: list[tuple[int, Block]] = []
+        size = 0
+        for number, block in blocks:
+            self._note(number, block)
+            # Only Parquet's types can differ from file to file.
+            typed = group and self._plan.format.kind == "parquet"
+            if typed and block.rows.schema != group[0][1].rows.schema:
+                yield group
+                group, size = [], 0
+            group.append((number, block))
+            size += int(block.rows.estimated_size()) + sum(len(r.raw) for r in block.unreadable)
+            if size >= self._piece_size // 2:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
+
+    def _note(self, number: int, block: Block) -> None:
+        received = block.rows.height + len(block.unreadable)
+        self.outcome.inputs[number].received += received
+        if len(self.outcome.unread) < MAX_UNREAD:
+            self.outcome.unread.update(sorted(map(show_path, block.unread))[:MAX_UNREAD])
+        self._received += received
+        self._bytes += block.size
+        self._progress(self._received, self._rejected, self._bytes)
+
+    def _count(self, verdict: Verdict) -> None:
+        if verdict.rejected.height:
+            for number, count in verdict.rejected[INPUT].value_counts().iter_rows():
+                self.outcome.inputs[number].rejected += count
+            self.outcome.codes.update(verdict.codes)
+            self.outcome.faults.update(verdict.faults)
+            self._rejected += verdict.rejected.height
+        self._progress(self._received, self._rejected, self._bytes)
+
+
+def _started(group: list[tuple[int, Block]], transform: Transform) -> Iterator[Verdict]:
+    """Makes the first verdict now. Rows that need several wait, so that memory stays bounded."""
+    parsed = pl.concat((block.rows for _, block in group), rechunk=len(group) > 1)
+    numbers = pl.Series(INPUT, [number for number, _ in group], pl.Int64)
+    heights = pl.Series([block.rows.height for _, block in group])
+    parsed = parsed.hstack([numbers.repeat_by(heights).explode(empty_as_null=False)])
+    unreadable = [(number, row) for number, block in group for row in block.unreadable]
+    verdicts = judge(Rows(parsed, unreadable), transform)
+    return chain([next(verdicts)], verdicts)
+
+
+def _ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `pool.map`, which would take in every item at once."""
+    running: deque[Future[R]] = deque()
+    for item in items:
+        running.append(pool.submit(work, item))
+        if len(running) > THREADS:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

@@ -1,0 +1,65 @@
+"""Compiled expressions, as named steps that run in stages and within a memory budget.
+
+A function may mention an argument several times. Were that a whole expression and not a step's
+name, nested calls would grow exponentially.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+# Bytes that one calculated value, and all the steps over one slice of rows, may take.
+MAX_VALUE_BYTES = 16 * 2**20
+MAX_SLICE_BYTES = 128 * 2**20
+_ROW_BYTES = 16  # What any step takes per row, even one that copies no text.
+
+
+class OverBudget(Exception):
+    """These rows need too much memory at once. Fewer may not."""
+
+
+@dataclass
+class _Stage:
+    steps: list[pl.Expr] = field(default_factory=list)
+    operands: list[str] = field(default_factory=list)
+    sizes: list[str] = field(default_factory=list)
+
+
+class Program:
+    def __init__(self, columns: Mapping[str, pl.DataType]) -> None:
+        self._types = dict(columns)
+        self._depths = dict.fromkeys(columns, 0)
+        self._stages: list[_Stage] = []
+
+    def add(self, expr: pl.Expr, size: pl.Expr | None = None) -> tuple[pl.Expr, pl.DataType]:
+        """Adds a step, and gives its column and type. `size` is a step that predicts its bytes."""
+        operands = set(expr.meta.root_names())
+        sizes = [] if size is None else [size.meta.output_name()]
+        name = f"step{len(self._types)}"
+        known = pl.LazyFrame(schema={operand: self._types[operand] for operand in operands})
+        self._types[name] = known.select(expr.alias(name)).collect_schema()[name]
+        depth = max((self._depths[operand] for operand in (*operands, *sizes)), default=0)
+        self._depths[name] = depth + 1
+        if depth == len(self._stages):
+            self._stages.append(_Stage())
+        stage = self._stages[depth]
+        stage.steps.append(expr.alias(name))
+        stage.operands += operands
+        stage.sizes += sizes
+        return pl.col(name), self._types[name]
+
+    def run(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with every step's column. Raises OverBudget before it would pass the budget."""
+        spent = 0.0
+        for stage in self._stages:
+            expected = _ROW_BYTES * rows.height * len(stage.steps)
+            expected += sum(rows[name].estimated_size() for name in stage.operands)
+            expected += sum(rows[name].sum() for name in stage.sizes)
+            if spent + expected > MAX_SLICE_BYTES:
+                raise OverBudget
+            before = rows.width
+            # The lazy engine calculates once what a step and its failure have in common.
+            rows = rows.lazy().with_columns(stage.steps).collect(engine="in-memory")
+            spent += rows[:, before:].estimated_size()
+        return rows

@@ -1,0 +1,163 @@
+"""A calculated value, and how it becomes the type that a function or operator wants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forebay.engine.convert import convert
+from forebay.engine.convert.scalars import to_boolean, to_text
+from forebay.engine.errors import DefinitionError
+from forebay.engine.formats.base import Format
+from forebay.engine.schema.fields import Field, Kind
+
+# Numeric text may be whole in one row and fractional in the next. `whole` is null in the second
+# case, and keeps in the first the digits that a float would lose.
+NUMBER = pl.Struct({"_fb_whole": pl.Int64, "_fb_real": pl.Float64})
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A column or a literal, so it is cheap to mention many times."""
+
+    expr: pl.Expr
+    dtype: pl.DataType
+    failure: pl.Expr | None = None  # Why it could not be calculated; null where it could.
+    literal: str | int | float | bool | None = None
+    # What it was before it was converted for `==`, where text that is no number becomes null.
+    original: "Value | None" = None
+
+    @property
+    def was_null(self) -> pl.Expr:
+        return (self.original or self).expr.is_null()
+
+    @property
+    def is_number(self) -> bool:
+        return self.dtype.is_numeric() or self.dtype == NUMBER
+
+    @property
+    def is_nested(self) -> bool:
+        return self.dtype.is_nested() and self.dtype != NUMBER
+
+    @property
+    def whole(self) -> pl.Expr:
+        return self.expr.struct.field("_fb_whole")
+
+    @property
+    def real(self) -> pl.Expr:
+        return self.expr.struct.field("_fb_real")
+
+    @property
+    def size(self) -> pl.Expr:
+        return self.expr.str.len_bytes().cast(pl.Float64).fill_null(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a function gives, when a bare expression does not say it all."""
+
+    expr: pl.Expr
+    # A reason, which holds no value of the row, and the rows that fail for it.
+    fails: dict[str, pl.Expr] = field(default_factory=dict)
+    # Bytes per row, for a result that can be much larger than its arguments. It is checked first.
+    size: pl.Expr | None = None
+    # For a lazy function: per argument, the rows in which it is looked at.
+    uses: Sequence[pl.Expr] | None = None
+
+
+def number(whole: pl.Expr, real: pl.Expr) -> pl.Expr:
+    return pl.when(real.is_not_null()).then(pl.struct(_fb_whole=whole, _fb_real=real))
+
+
+def as_text(value: Value) -> Value | Result:
+    if value.dtype == pl.String:
+        return value
+    if value.dtype == NUMBER:
+        real = pl.when(value.whole.is_null()).then(value.real)
+        return Result(pl.coalesce(value.whole.cast(pl.String), to_text(real, pl.Float64())))
+    return _or_fail(value, to_text(value.expr, value.dtype), "text")
+
+
+def as_number(value: Value) -> Value | Result:
+    if value.dtype == NUMBER:
+        return value
+    if value.dtype.is_float():
+        return Result(number(pl.lit(None, pl.Int64), value.expr.cast(pl.Float64)))
+    if value.dtype.is_signed_integer():
+        return Result(number(value.expr.cast(pl.Int64), value.expr.cast(pl.Float64)))
+    text = to_text(value.expr, value.dtype).str.strip_chars()
+    whole, real = text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)
+    too_long = whole.is_null() & text.str.contains("^[+-]?[0-9]+$")
+    read = number(whole, pl.when(real.is_finite() & ~too_long).then(real))
+    return _or_fail(value, read, "a number")
+
+
+def as_integer(value: Value) -> Value | Result:
+    if value.dtype == pl.Int64:
+        return value
+    if value.dtype == NUMBER:
+        exact = (value.real == value.real.floor()) & (value.real.abs() <= 2**53)
+        whole = pl.coalesce(value.whole, pl.when(exact).then(value.real).cast(pl.Int64))
+        return _or_fail(value, whole, "a whole number")
+    return _as_kind(value, Kind.LONG, "a whole number")
+
+
+def as_instant(value: Value) -> Value | Result:
+    return _as_kind(value, Kind.DATETIME, "a date-time")
+
+
+def as_boolean(value: Value) -> Value | Result:
+    if value.dtype == pl.Boolean:
+        return value
+    text = as_text(value).expr.str.strip_chars()
+    return _or_fail(value, to_boolean(text), "true or false")
+
+
+def as_array(value: Value) -> Value | Result:
+    if isinstance(value.dtype, pl.List):
+        return value
+    return _or_fail(value, pl.lit(None, pl.List(pl.String)), "an array")
+
+
+def as_plain(value: Value) -> Value | Result:
+    """In a type that exists outside an expression."""
+    return as_text(value) if value.dtype == NUMBER else value
+
+
+def alike(values: Sequence[Value]) -> Sequence[Value | Result]:
+    """In one type, for values that share a column. Text can hold any scalar without loss."""
+    given = [value for value in values if value.dtype != pl.Null]
+    if all(value.dtype == given[0].dtype for value in given):
+        return values
+    if all(value.is_number and not value.dtype.is_decimal() for value in given):
+        return [as_number(value) for value in values]
+    if not any(value.is_nested for value in given):
+        return [as_text(value) for value in values]
+    filled = {value.dtype for value in given} - {pl.List(pl.Null)}
+    if len(filled) == 1 and all(isinstance(value.dtype, pl.List) for value in given):
+        return values
+    raise DefinitionError("the values must have the same shape.")
+
+
+def comparable(values: Sequence[Value]) -> Sequence[Value | Result]:
+    """In one type, for a comparison: text takes the type of the other side."""
+    if any(value.dtype == pl.Null for value in values):
+        return values
+    if any(value.is_nested for value in values):
+        return alike(values)
+    if any(value.dtype.is_temporal() for value in values):
+        return [as_instant(value) for value in values]
+    if any(value.is_number for value in values):
+        return [as_number(value) for value in values]
+    if any(value.dtype == pl.Boolean for value in values):
+        return [as_boolean(value) for value in values]
+    return [as_text(value) for value in values]
+
+
+def _as_kind(value: Value, kind: Kind, noun: str) -> Result:
+    converted = convert(value.expr, value.dtype, Field("", kind), Format())
+    return _or_fail(value, converted.value, noun)
+
+
+def _or_fail(value: Value, result: pl.Expr, noun: str) -> Result:
+    return Result(result, {f"a value is not {noun}": value.expr.is_not_null() & result.is_null()})

@@ -1,0 +1,94 @@
+"""Rejected rows, kept as they came and with their errors, in encrypted Parquet files."""
+
+import hmac
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow.parquet import encryption
+
+from forebay.engine.errors import Code, LoadError
+from forebay.engine.formats.base import POSITION
+from forebay.engine.json_text import json_rows
+from forebay.engine.lake import Lake
+from forebay.engine.plan import BATCH, INPUT
+from forebay.engine.verdict import ERRORS, RAW
+from forebay.engine.writer import Writer
+
+FILE_BYTES = 32 * 2**20
+_ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class RowError:
+    code: Code
+    field: str  # The destination, or "".
+    column: str  # The top-level source column, or "".
+    message: str
+
+
+@dataclass(frozen=True)
+class FailedRow:
+    input: int
+    position: int
+    values: dict[str, Any]  # The columns that the mapping reads. Empty if `raw` is given.
+    raw: str | None  # The text of a row that could not be parsed.
+    errors: list[RowError]
+
+
+def quarantine_writer(lake: Lake, folder: str, key: bytes) -> Writer:
+    def options(file: str) -> dict[str, Any]:
+        properties = encryption.create_encryption_properties(_file_key(key, file))
+        return {"encryption_properties": properties}
+
+    return Writer(
+        lake,
+        lambda number: f"{folder}/failed-{number:05}.parquet",
+        file_bytes=FILE_BYTES,
+        options_of=options,
+    )
+
+
+def read_failed(lake: Lake, keys: Sequence[str], key: bytes) -> Iterator[FailedRow]:
+    for file in keys:
+        for rows in read_rejected(lake, file, key):
+            yield from failed_rows(rows)
+
+
+def read_rejected(lake: Lake, file: str, key: bytes) -> Iterator[pl.DataFrame]:
+    """One file's rows, as `Verdict.rejected` held them."""
+    properties = encryption.create_decryption_properties(_file_key(key, file))
+    with lake.open(file) as source:
+        try:
+            parquet = pq.ParquetFile(source, decryption_properties=properties)
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                yield pl.DataFrame(batch)
+        except (OSError, pa.ArrowException) as error:
+            message = (
+                "The failed rows cannot be read: their file is damaged, or was written under"
+                " another encryption key. Tell the operator."
+            )
+            raise LoadError(Code.STORAGE, message) from error
+
+
+def failed_rows(rejected: pl.DataFrame) -> Iterator[FailedRow]:
+    values = json_rows(rejected.drop(BATCH, INPUT, POSITION, RAW, ERRORS, strict=False))
+    details = rejected.select(INPUT, POSITION, RAW, ERRORS).iter_rows()
+    for index, (input, position, raw, errors) in enumerate(details):
+        given = values[index] if values and raw is None else {}
+        yield FailedRow(input, position, given, raw, list(_errors(errors)))
+
+
+@lru_cache(maxsize=1024)
+def _errors(text: str) -> tuple[RowError, ...]:
+    return tuple(RowError(Code(code), *rest) for code, *rest in json.loads(text))
+
+
+def _file_key(key: bytes, file: str) -> bytes:
+    """A key per file, so that one file cannot stand in for another, such as another tenant's."""
+    return hmac.digest(key, file.encode(), "sha256")

@@ -1,0 +1,141 @@
+"""Writes rows, in order, into Parquet files of bounded size."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from types import TracebackType
+from typing import Any, BinaryIO, Self
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forebay.engine.formats.base import POSITION
+from forebay.engine.lake import Lake, storage_errors
+from forebay.engine.plan import INPUT, StoredFile
+
+FILE_BYTES = 128 * 2**20
+# A row group is written once this much waits. A writer keeps each one's metadata until it closes.
+GROUP_BYTES = 4 * 2**20
+MAX_CHUNKS = 50_000
+
+
+class Writer:
+    """Takes rows that have INPUT and POSITION. Makes no file if it gets none."""
+
+    def __init__(
+        self,
+        lake: Lake,
+        key_of: Callable[[int], str],
+        *,
+        file_bytes: int | None = FILE_BYTES,
+        options_of: Callable[[str], dict[str, Any]] = lambda _: {},
+    ) -> None:
+        self.files: list[StoredFile] = []
+        self._lake = lake
+        self._key_of = key_of
+        self._file_bytes = file_bytes
+        self._options_of = options_of
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+        self._file: _File | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                self._finish_file()
+        finally:
+            if self._file:
+                self._file.abandon()
+
+    def write(self, rows: pl.DataFrame | pa.Table) -> None:
+        if not len(rows):
+            return
+        if isinstance(rows, pl.DataFrame):
+            size, table = int(rows.estimated_size()), _to_arrow(rows)
+        else:
+            size, table = rows.nbytes, rows
+        if self._file and self._file.schema != table.schema:
+            self._finish_file()
+        if self._file is None:
+            key = self._key_of(len(self.files))
+            self._file = _File(self._lake, key, table.schema, self._options_of(key))
+        self._waiting.append(table)
+        self._waiting_bytes += size
+        if self._waiting_bytes >= GROUP_BYTES:
+            self._flush()
+            if self._file_bytes and self._file.is_full(self._file_bytes):
+                self._finish_file()
+
+    def _flush(self) -> None:
+        if self._file and self._waiting:
+            self._file.append(pa.concat_tables(self._waiting))
+            self._waiting, self._waiting_bytes = [], 0
+
+    def _finish_file(self) -> None:
+        if self._file:
+            self._flush()
+            self.files.append(self._file.finish())
+            self._file = None
+
+
+def _to_arrow(rows: pl.DataFrame) -> pa.Table:
+    # The newest layout hands text over without a copy, but pyarrow cannot write it when nested.
+    newest, oldest = pl.CompatLevel.newest(), pl.CompatLevel.oldest()
+    columns = [c.to_arrow(compat_level=oldest if c.dtype.is_nested() else newest) for c in rows]
+    return pa.table(columns, names=rows.columns)
+
+
+class _File:
+    def __init__(self, lake: Lake, key: str, schema: pa.Schema, options: dict[str, Any]) -> None:
+        self.key, self.schema = key, schema
+        self._rows = self._chunks = 0
+        self._inputs: list[int] = []
+        flat = [field for field in schema if not field.type.num_fields and field.name != POSITION]
+        with ExitStack() as stack:
+            self._out: BinaryIO = stack.enter_context(lake.create(key))
+            self._parquet = pq.ParquetWriter(
+                self._out,
+                schema,
+                compression="zstd",
+                compression_level=1,
+                use_dictionary=[field.name for field in flat],
+                # Gives up early on a column with few repeats, such as a digest.
+                dictionary_pagesize_limit=64 * 1024,
+                column_encoding={POSITION: "DELTA_BINARY_PACKED"},
+                write_statistics=[f.name for f in flat if pa.types.is_primitive(f.type)],
+                store_decimal_as_integer=True,
+                # Readers then get plain Arrow types, whichever layout was written from.
+                store_schema=False,
+                **options,
+            )
+            self._stack = stack.pop_all()
+
+    def append(self, table: pa.Table) -> None:
+        with storage_errors():
+            self._parquet.write_table(table)
+        self._rows += table.num_rows
+        self._chunks += table.num_columns
+        self._inputs += pc.min_max(table[INPUT]).as_py().values()
+
+    def is_full(self, limit: int) -> bool:
+        return self._out.tell() >= limit or self._chunks >= MAX_CHUNKS
+
+    def finish(self) -> StoredFile:
+        with self._stack:
+            self._parquet.close()
+            size = self._out.tell()
+        return StoredFile(self.key, self._rows, size, min(self._inputs), max(self._inputs))
+
+    def abandon(self) -> None:
+        """The error that led here is the one to report, and the file is nobody's."""
+        with suppress(Exception), self._stack:
+            try:
+                self._parquet.close()
+            finally:
+                self._parquet.is_open = False
