@@ -49,9 +49,17 @@ def test_each_functions_example_is_true(function):
 @pytest.mark.parametrize(
     ("source", "columns", "expected"),
     [
-        ("a * 1", {"a": ["7300000000000000111", " 2.5", "x", None]}, ["7300000000000000111", "2.5", FAILS, None]),
+        (
+            "a * 1",
+            {"a": ["7300000000000000111", " 2.5", "x", None]},
+            ["7300000000000000111", "2.5", FAILS, None],
+        ),
         ("a * 2", {"a": [2**62, -(2**62)]}, [FAILS, str(-(2**63))]),
-        ("a / b", {"a": [2**63 - 1, 1, 0, None], "b": [1, 0, 0, 0]}, [str(2**63 - 1), FAILS, FAILS, None]),
+        (
+            "a / b",
+            {"a": [2**63 - 1, 1, 0, None], "b": [1, 0, 0, 0]},
+            [str(2**63 - 1), FAILS, FAILS, None],
+        ),
         ("-a % 2", {"a": ["5.5", "-3", "1" + "0" * 19]}, ["-1.5", "1", FAILS]),
         ("a == 12", {"a": ["12.0", "x", None]}, [True, False, False]),
         ("a != b", {"a": ["x", None], "b": pl.Series([None, None], dtype=pl.Int64)}, [True, False]),
@@ -61,13 +69,21 @@ def test_each_functions_example_is_true(function):
         ("a && 1 / 0 > 1", {"a": ["false", "true", "maybe"]}, [False, FAILS, FAILS]),
         ("coalesce(a, left(b, -1))", {"a": ["x", None], "b": ["y", "y"]}, ["x", FAILS]),
         ("coalesce(left(a, -1), 'z')", {"a": ["x"]}, [FAILS]),
-        ("a ? 1 : b ? 'two' : 2.5", {"a": [True, False, False], "b": [None, True, None]}, ["1", "two", "2.5"]),
+        (
+            "a ? 1 : b ? 'two' : 2.5",
+            {"a": [True, False, False], "b": [None, True, None]},
+            ["1", "two", "2.5"],
+        ),
         ("left('kelp', n)", {"n": ["1", "99999999999", "1.5", None]}, ["k", "kelp", FAILS, None]),
         ("right(s, 0) + substr(s, 9, 1)", {"s": ["kelp"]}, [""]),
         ("instr(s, t)", {"s": ["äöü", "ab", None], "t": ["ü", "", "a"]}, [2, 0, None]),
         ("replacestr(s, a, '$1')", {"s": ["a.b", None], "a": [".", "."]}, ["a$1b", None]),
         ("replacestr(s, '.', '$0')", {"s": ["a.b"]}, ["a$0b"]),
-        ("matches_regex(s, r)", {"s": ["ab", "ab", "ab"], "r": ["a|ab", "(", None]}, [True, FAILS, None]),
+        (
+            "matches_regex(s, r)",
+            {"s": ["ab", "ab", "ab"], "r": ["a|ab", "(", None]},
+            [True, FAILS, None],
+        ),
         ("extract_regex(s, '(a)|(b)')", {"s": ["b", None]}, [["b", None, "b"], None]),
         ("split(s, '^]-')", {"s": ["a^b]c-d", ""]}, [list("abcd"), []]),
         ("lpad(s, 3, p)", {"s": ["a", "long", None], "p": [None, "x", "x"]}, ["  a", "long", None]),
@@ -80,7 +96,7 @@ def test_each_functions_example_is_true(function):
         ("order or notes", {"order": [False], "notes": [True]}, [True]),
         ("'\\ud83d\\ude42\\d' + é$1", {"é$1": ["!"]}, ["🙂\\d!"]),
     ],
-)  # fmt: skip
+)
 def test_edge_cases(source, columns, expected):
     assert evaluate(source, **columns) == expected
 

@@ -84,8 +84,14 @@ def test_a_calculated_object_fills_a_map(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ["a.b\nx\n", [{"a.b": "x"}], [{"a": {"b": "x"}}], pl.DataFrame({"a.b": ["x"]}), pl.DataFrame({"a": [{"b": "x"}]})],
-)  # fmt: skip
+    [
+        "a.b\nx\n",
+        [{"a.b": "x"}],
+        [{"a": {"b": "x"}}],
+        pl.DataFrame({"a.b": ["x"]}),
+        pl.DataFrame({"a": [{"b": "x"}]}),
+    ],
+)
 def test_a_dotted_name_is_a_column_or_a_path(tmp_path, content):
     assert mapped(tmp_path, content, "a.b", rule("${a.b}", "a\\.b")) == ["x"]
 

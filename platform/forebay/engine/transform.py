@@ -98,7 +98,8 @@ class Transform:
     def _calculate(self, rows: pl.DataFrame) -> tuple[list[pl.Series], list[Problem]]:
         compiler, outputs = self._compile(rows.schema)
         steps = compiler.run(rows)
-        columns, problems = [], []
+        columns: list[pl.Series] = []
+        problems: list[Problem] = []
         for rule, output in zip(self._rules, outputs, strict=True):
             values = steps.get_column(output.expr.meta.output_name())
             if output.failure is not None:

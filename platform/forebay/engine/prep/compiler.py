@@ -117,7 +117,9 @@ class Compiler:
         bound = function.bind(call)
         arguments = [self._compile(argument) for _, argument in bound]
         try:
-            arguments = self._coerce([parameter.kind for parameter, _ in bound], arguments)
+            arguments = self._coerce(
+                call.name, [parameter.kind for parameter, _ in bound], arguments
+            )
             # polars does not stretch a literal subject to the length of the other arguments.
             arguments[:1] = map(self._column, arguments[:1])
             result = function.build(*arguments)
@@ -129,10 +131,11 @@ class Compiler:
         except pl.exceptions.PolarsError:
             raise mistake(call.at, f"{call.name} cannot take values of these types.") from None
 
-    def _coerce(self, kinds: list[str], arguments: list[Value]) -> list[Value]:
+    def _coerce(self, name: str, kinds: list[str], arguments: list[Value]) -> list[Value]:
         for index, kind in enumerate(kinds):
             for coercion in _COERCIONS.get(kind, ()):
-                arguments[index] = self._settle(coercion(arguments[index]), [arguments[index]])
+                value = arguments[index]
+                arguments[index] = self._settle(coercion(value), [value], name)
         for kind in _JOINT_COERCIONS.keys() & kinds:
             places = [index for index, found in enumerate(kinds) if found == kind]
             given = [arguments[index] for index in places]

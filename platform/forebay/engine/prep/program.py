@@ -53,9 +53,9 @@ class Program:
         """The rows with every step's column. Raises OverBudget before it would pass the budget."""
         spent = 0.0
         for stage in self._stages:
-            expected = _ROW_BYTES * rows.height * len(stage.steps)
+            expected: float = _ROW_BYTES * rows.height * len(stage.steps)
             expected += sum(rows[name].estimated_size() for name in stage.operands)
-            expected += sum(rows[name].sum() for name in stage.sizes)
+            expected += sum(float(rows[name].sum()) for name in stage.sizes)
             if spent + expected > MAX_SLICE_BYTES:
                 raise OverBudget
             before = rows.width

@@ -9,7 +9,7 @@ from forebay.engine.prep.values import Result, Value
 @define(
     "iif",
     "boolean condition, alike then, alike otherwise",
-    "`then` if the condition is true, else `otherwise`. The same as `condition ? then : otherwise`.",
+    "`then` if the condition is true, else `otherwise`. The same as the `? :` operator.",
     ('iif(70 > 50, "gold", "basic")', "gold"),
 )
 def iif(condition: Value, then: Value, otherwise: Value) -> Result:
