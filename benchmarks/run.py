@@ -18,7 +18,12 @@ HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
 TOOLS = ("forebay", "dlt", "duckdb", "polars")
 SMALL = 1000
-QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "RUNTIME__DLTHUB_TELEMETRY": "false"}
+SETTINGS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
+    # Every tool runs from bytecode, whichever installer made its environment.
+    "PYTHONPYCACHEPREFIX": str(WORK / "bytecode"),
+}
 
 
 @dataclass(frozen=True)
@@ -64,9 +69,9 @@ def timed(arguments: list[str | Path], home: Path) -> Timing:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("FOREBAY_", "DATABASE_URL", "EMAIL_URL"))
+        if not name.startswith(("FOREBAY_", "DATABASE_URL", "EMAIL_URL", "PYTHON"))
     }
-    environment = inherited | QUIET | {"FOREBAY_HOME": str(home), "DLT_DATA_DIR": str(home)}
+    environment = inherited | SETTINGS | {"FOREBAY_HOME": str(home), "DLT_DATA_DIR": str(home)}
     os.sync()  # Or this command would pay for the writes that the last one left in memory.
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()

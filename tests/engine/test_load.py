@@ -108,8 +108,8 @@ def test_a_header_alone_gives_no_file(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_row_is_accounted_for_in_source_order(tmp_path, monkeypatch, small_pieces, seed):
     monkeypatch.setattr(transform, "MAX_CELLS", 100)
-    monkeypatch.setattr(writer, "GROUP_BYTES", 1000)
-    monkeypatch.setattr(writer, "MAX_CHUNKS", 30)
+    monkeypatch.setattr(writer, "GROUP_ROWS", 50)
+    monkeypatch.setattr(writer, "MAX_CHUNKS", 12)
     rng = random.Random(seed)
     lines = {"m,1,gold": True, "m, 2 ,": True, "m,x,gold": False, ",1,tin": False, "m,1": False}
     files = [rng.choices(list(lines), k=rng.choice([1, 5, 600])) for _ in range(5)] + [

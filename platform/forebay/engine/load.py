@@ -11,6 +11,7 @@ import polars as pl
 from forebay.engine.formats.base import POSITION, Input
 from forebay.engine.json_text import json_rows
 from forebay.engine.lake import Lake
+from forebay.engine.nesting import constant
 from forebay.engine.pipeline import Pipeline, Progress
 from forebay.engine.plan import BATCH, INPUT, Outcome, Plan
 from forebay.engine.quarantine import failed_rows, quarantine_writer
@@ -41,7 +42,7 @@ def load(
 
     def write(verdict: Verdict) -> None:
         good.write(_in_batch(verdict.accepted, batch))
-        if plan.diagnostics:
+        if plan.diagnostics and verdict.rejected.height:
             # A copy, or a few rejected rows would keep the text of their whole block alive.
             bad.write(_in_batch(verdict.rejected, batch).to_arrow())
 
@@ -80,5 +81,5 @@ def preview_mapping(plan: Plan, input: Input, limit: int = 100) -> list[dict[str
 
 
 def _in_batch(rows: pl.DataFrame, batch: int) -> pl.DataFrame:
-    numbers = pl.Series(BATCH, [batch], pl.Int64).new_from_index(0, rows.height)
+    numbers = constant(BATCH, batch, rows.height)
     return rows.clone().insert_column(rows.get_column_index(INPUT), numbers)

@@ -38,6 +38,17 @@ def nulls(dtype: pl.DataType, length: int) -> pl.Series:
     return pl.Series(dtype=dtype).clear(length)
 
 
+def constant(name: str, number: int, length: int) -> pl.Series:
+    return pl.Series(name, [number], pl.Int64).new_from_index(0, length)
+
+
+def without(values: pl.Series, rows: pl.Series) -> pl.Series:
+    """With null wherever `rows` is true."""
+    if not rows.any():
+        return values
+    return values.zip_with(~rows.fill_null(False), nulls(values.dtype, len(values)))
+
+
 def children(objects: pl.Series) -> dict[str, pl.Series]:
     """Without names of their own: polars takes a series called `*` or `^…$` for a pattern."""
     return {child.name: child.alias("") for child in objects.struct.unnest()}

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.formats.base import Block, Input, Piece
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
+from forebay.engine.nesting import constant
 from forebay.engine.plan import INPUT, InputCount, Outcome, Plan
 from forebay.engine.schema.fields import show_path
 from forebay.engine.transform import Transform
@@ -85,7 +86,7 @@ class Pipeline:
     def _gather(self, blocks: Iterable[tuple[int, Block]]) -> Iterator[list[tuple[int, Block]]]:
         """Joins small blocks, so that the fixed cost of mapping is not paid per small file."""
         group: list[tuple[int, Block]] = []
-        size = 0
+        size, enough = 0, self._piece_size // 2
         for number, block in blocks:
             self._note(number, block)
             # Only Parquet's types can differ from file to file.
@@ -94,8 +95,8 @@ class Pipeline:
                 yield group
                 group, size = [], 0
             group.append((number, block))
-            size += int(block.rows.estimated_size()) + sum(len(r.raw) for r in block.unreadable)
-            if size >= self._piece_size // 2:
+            size += block.size if block.size >= enough else _size_in_memory(block)
+            if size >= enough:
                 yield group
                 group, size = [], 0
         if group:
@@ -120,12 +121,15 @@ class Pipeline:
         self._progress(self._received, self._rejected, self._bytes)
 
 
+def _size_in_memory(block: Block) -> int:
+    return int(block.rows.estimated_size()) + sum(len(row.raw) for row in block.unreadable)
+
+
 def _started(group: list[tuple[int, Block]], transform: Transform) -> Iterator[Verdict]:
     """Makes the first verdict now. Rows that need several wait, so that memory stays bounded."""
     parsed = pl.concat((block.rows for _, block in group), rechunk=len(group) > 1)
-    numbers = pl.Series(INPUT, [number for number, _ in group], pl.Int64)
-    heights = pl.Series([block.rows.height for _, block in group])
-    parsed = parsed.hstack([numbers.repeat_by(heights).explode(empty_as_null=False)])
+    numbers = (constant(INPUT, number, block.rows.height) for number, block in group)
+    parsed = parsed.hstack([pl.concat(numbers, rechunk=True)])
     unreadable = [(number, row) for number, block in group for row in block.unreadable]
     verdicts = judge(Rows(parsed, unreadable), transform)
     return chain([next(verdicts)], verdicts)

@@ -9,7 +9,7 @@ import polars as pl
 from forebay.engine.convert.columns import convert_columns
 from forebay.engine.convert.reasons import why_not
 from forebay.engine.errors import Code
-from forebay.engine.nesting import nulls
+from forebay.engine.nesting import without
 from forebay.engine.plan import Plan
 from forebay.engine.prep.assembly import assemble
 from forebay.engine.prep.compiler import Compiler
@@ -106,7 +106,7 @@ class Transform:
                 reasons = steps.get_column(output.failure.meta.output_name())
                 if reasons.null_count() < len(reasons):
                     problems += _failures(rule, reasons)
-                    values = values.zip_with(reasons.is_null(), nulls(values.dtype, len(values)))
+                    values = without(values, reasons.is_not_null())
             columns.append(values)
         return columns, problems
 

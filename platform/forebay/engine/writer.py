@@ -15,8 +15,10 @@ from forebay.engine.lake import Lake, storage_errors
 from forebay.engine.plan import INPUT, StoredFile
 
 FILE_BYTES = 128 * 2**20
-# A row group is written once this much waits. A writer keeps each one's metadata until it closes.
-GROUP_BYTES = 4 * 2**20
+# A row group is written once this much waits.
+GROUP_ROWS = 50_000
+GROUP_BYTES = 32 * 2**20
+# Column chunks in one file. The writer holds the metadata of each until it closes.
 MAX_CHUNKS = 50_000
 
 
@@ -38,6 +40,7 @@ class Writer:
         self._options_of = options_of
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
+        self._schema: pa.Schema | None = None
         self._file: _File | None = None
 
     def __enter__(self) -> Self:
@@ -56,32 +59,50 @@ class Writer:
     def write(self, rows: pl.DataFrame | pa.Table) -> None:
         if not len(rows):
             return
-        if isinstance(rows, pl.DataFrame):
-            size, table = int(rows.estimated_size()), _to_arrow(rows)
-        else:
-            size, table = rows.nbytes, rows
-        if self._file and self._file.schema != table.schema:
+        table = _to_arrow(rows) if isinstance(rows, pl.DataFrame) else rows
+        if table.schema != self._schema:
             self._finish_file()
-        if self._file is None:
-            key = self._key_of(len(self.files))
-            self._file = _File(self._lake, key, table.schema, self._options_of(key))
+            self._schema = table.schema
         self._waiting.append(table)
-        self._waiting_bytes += size
-        if self._waiting_bytes >= GROUP_BYTES:
+        self._waiting_bytes += table.get_total_buffer_size()
+        if self._waiting_bytes >= GROUP_BYTES or sum(map(len, self._waiting)) >= GROUP_ROWS:
             self._flush()
-            if self._file_bytes and self._file.is_full(self._file_bytes):
+            if self._file and self._file_bytes and self._file.is_full(self._file_bytes):
                 self._finish_file()
 
     def _flush(self) -> None:
-        if self._file and self._waiting:
-            self._file.append(pa.concat_tables(self._waiting))
-            self._waiting, self._waiting_bytes = [], 0
+        if not self._waiting:
+            return
+        table = pa.concat_tables(self._waiting)
+        self._waiting, self._waiting_bytes = [], 0
+        if self._file is None:
+            key = self._key_of(len(self.files))
+            options = _encodings(table) | self._options_of(key)
+            self._file = _File(self._lake, key, table.schema, options)
+        self._file.append(table)
 
     def _finish_file(self) -> None:
+        self._flush()
         if self._file:
-            self._flush()
             self.files.append(self._file.finish())
             self._file = None
+
+
+def _encodings(table: pa.Table) -> dict[str, Any]:
+    """Chosen from a file's first rows. They change its size and speed, never its content."""
+    flat = [field.name for field in table.schema if not field.type.num_fields]
+    repeating, encodings = [], {POSITION: "DELTA_BINARY_PACKED"}
+    for values in pl.DataFrame(table.select(flat).drop_columns(POSITION).slice(0, 1024)):
+        if values.n_unique() < 0.9 * len(values):
+            repeating.append(values.name)
+        elif values.dtype == pl.String and values.estimated_size() >= 32 * len(values):
+            # With no lengths between them, digests compress in half the time.
+            encodings[values.name] = "DELTA_LENGTH_BYTE_ARRAY"
+    return {
+        "use_dictionary": repeating,
+        "column_encoding": encodings,
+        "write_statistics": [name for name in flat if pa.types.is_primitive(table[name].type)],
+    }
 
 
 def _to_arrow(rows: pl.DataFrame) -> pa.Table:
@@ -93,10 +114,9 @@ def _to_arrow(rows: pl.DataFrame) -> pa.Table:
 
 class _File:
     def __init__(self, lake: Lake, key: str, schema: pa.Schema, options: dict[str, Any]) -> None:
-        self.key, self.schema = key, schema
+        self._key = key
         self._rows = self._chunks = 0
         self._inputs: list[int] = []
-        flat = [field for field in schema if not field.type.num_fields and field.name != POSITION]
         with ExitStack() as stack:
             self._out: BinaryIO = stack.enter_context(lake.create(key))
             self._parquet = pq.ParquetWriter(
@@ -104,11 +124,6 @@ class _File:
                 schema,
                 compression="zstd",
                 compression_level=1,
-                use_dictionary=[field.name for field in flat],
-                # Gives up early on a column with few repeats, such as a digest.
-                dictionary_pagesize_limit=64 * 1024,
-                column_encoding={POSITION: "DELTA_BINARY_PACKED"},
-                write_statistics=[f.name for f in flat if pa.types.is_primitive(f.type)],
                 store_decimal_as_integer=True,
                 # Readers then get plain Arrow types, whichever layout was written from.
                 store_schema=False,
@@ -130,7 +145,7 @@ class _File:
         with self._stack:
             self._parquet.close()
             size = self._out.tell()
-        return StoredFile(self.key, self._rows, size, min(self._inputs), max(self._inputs))
+        return StoredFile(self._key, self._rows, size, min(self._inputs), max(self._inputs))
 
     def abandon(self) -> None:
         """The error that led here is the one to report, and the file is nobody's."""

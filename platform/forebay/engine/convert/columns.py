@@ -8,8 +8,19 @@ import polars as pl
 
 from forebay.engine.convert import dates, scalars
 from forebay.engine.formats.base import Format
-from forebay.engine.nesting import Elements, children, dtype_of, make_maps, make_objects, nulls
+from forebay.engine.nesting import (
+    Elements,
+    children,
+    dtype_of,
+    make_maps,
+    make_objects,
+    nulls,
+    without,
+)
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path
+
+# A source type, a target type, and the date layout to try first.
+_Route = tuple[pl.DataType, pl.DataType, str]
 
 
 @dataclass(frozen=True)
@@ -30,57 +41,58 @@ class Column:
 def convert_columns(
     sources: Sequence[pl.Series], fields: Sequence[Field], format: Format
 ) -> list[Column]:
-    """Columns of one length, each to its field. Together, since a query has a fixed cost."""
+    """Columns of one length, each to its field."""
     done: dict[int, Column] = {}
-    flat: dict[int, pl.Series] = {}
+    # Each step has a fixed cost, so columns that convert alike go through as one.
+    alike: defaultdict[_Route, dict[int, pl.Series]] = defaultdict(dict)
     for index, (source, field) in enumerate(zip(sources, fields, strict=True)):
         if field.kind in NESTED:
             done[index] = _convert_nested(source, field, format)
         elif field.kind is Kind.STRING and source.dtype == pl.String:
             done[index] = Column(source, [])
         else:
-            flat[index] = source
-    if flat:
-        converted = _convert_scalars(list(flat.values()), [fields[i] for i in flat], format)
-        done.update(zip(flat, converted, strict=True))
+            target = dtype_of(field)
+            source = _as_read(source, target).alias("value")
+            alike[source.dtype, target, _layout(source, target)][index] = source
+    for (_, target, layout), group in alike.items():
+        values, failed = _convert_scalars(pl.concat(group.values()), target, layout, format)
+        height = len(values) // len(group)
+        for number, index in enumerate(group):
+            own = failed.slice(number * height, height)
+            misses = [Miss((), fields[index], own.arg_true())] if own.any() else []
+            done[index] = Column(values.slice(number * height, height), misses)
     return [done[index] for index in range(len(fields))]
 
 
-def _convert_scalars(sources: list[pl.Series], fields: list[Field], format: Format) -> list[Column]:
-    targets = [dtype_of(field) for field in fields]
-    sources = [_as_read(source, target) for source, target in zip(sources, targets, strict=True)]
-    frame = pl.DataFrame({str(index): source for index, source in enumerate(sources)})
-    first_try = frame.select(
-        _first_try(source, target).alias(source.name)
-        for source, target in zip(frame, targets, strict=True)
-    )
-    columns = [Column(values, []) for values in first_try]
+def _convert_scalars(
+    source: pl.Series, target: pl.DataType, layout: str, format: Format
+) -> tuple[pl.Series, pl.Series]:
+    """The values, and whether each failed."""
+    if source.dtype != pl.String:
+        typed = scalars.from_typed(pl.col(source.name), source.dtype, target)
+        values = source.to_frame().select(typed).to_series()
+        return values, values.is_null() & source.is_not_null()
 
-    unusual: defaultdict[pl.DataType, dict[int, pl.Series]] = defaultdict(dict)
-    for index, (source, column) in enumerate(zip(sources, columns, strict=True)):
-        if column.values.null_count() > source.null_count():
-            rows = (column.values.is_null() & source.is_not_null()).arg_true()
-            if source.dtype == pl.String:
-                unusual[targets[index]][index] = rows
-            else:
-                column.misses.append(Miss((), fields[index], rows))
+    values = scalars.read_usual(source, target, layout)
+    unusual = values.is_null() & source.is_not_null()
+    if not unusual.any():
+        return values, unusual
+    rows = unusual.arg_true()
+    texts = source.gather(rows).str.strip_chars()
+    blank = texts.str.to_lowercase().is_in(["", *(word.lower() for word in format.null_words)])
+    read = nulls(target, len(rows))
+    if not blank.all():
+        read = without(scalars.read_any(texts, target, format.date_order), blank)
+    if read.null_count() < len(rows):
+        values = values.scatter(rows, read)
+    return values, unusual.scatter(rows, read.is_null() & ~blank)
 
-    null_words = ["", *(word.lower() for word in format.null_words)]
-    for target, places in unusual.items():
-        texts = pl.concat(sources[i].gather(rows).alias("") for i, rows in places.items())
-        texts = texts.str.strip_chars()
-        blank = texts.str.to_lowercase().is_in(null_words)
-        values = scalars.read_any(texts, target, format.date_order).set(blank, None)
-        failed = values.is_null() & ~blank
-        start = 0
-        for index, rows in places.items():
-            column, read = columns[index], values.slice(start, len(rows))
-            if read.null_count() < len(rows):
-                column.values = column.values.scatter(rows, read)
-            if len(missed := rows.filter(failed.slice(start, len(rows)))):
-                column.misses.append(Miss((), fields[index], missed))
-            start += len(rows)
-    return columns
+
+def _layout(source: pl.Series, target: pl.DataType) -> str:
+    if source.dtype != pl.String or not target.is_temporal():
+        return ""
+    first = source[0] if len(source) else ""
+    return dates.layout_of(first or next(iter(source.drop_nulls().head(1)), ""))
 
 
 def _as_read(source: pl.Series, target: pl.DataType) -> pl.Series:
@@ -92,15 +104,6 @@ def _as_read(source: pl.Series, target: pl.DataType) -> pl.Series:
     if by_digits or isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return source.cast(pl.String)
     return source
-
-
-def _first_try(source: pl.Series, target: pl.DataType) -> pl.Expr:
-    if source.dtype != pl.String:
-        return scalars.from_typed(pl.col(source.name), source.dtype, target)
-    layout = ""
-    if target == pl.Datetime:
-        layout = dates.layout_of(next(iter(source.drop_nulls().head(1)), ""))
-    return scalars.read_usual(source.name, target, layout)
 
 
 def _convert_nested(source: pl.Series, field: Field, format: Format) -> Column:

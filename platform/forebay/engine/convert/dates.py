@@ -2,8 +2,11 @@
 
 import re
 from datetime import UTC, datetime
+from functools import cache
 
 import polars as pl
+
+from forebay.engine.nesting import without
 
 INSTANT = pl.Datetime("us", "UTC")
 
@@ -35,6 +38,7 @@ _BY_ORDER = {
     "dmy": rf"^{_DAY}[-/.](?<month>[0-9]{{1,2}})[-/.]{_YEAR}$",
     "mdy": rf"^(?<month>[0-9]{{1,2}})[-/.]{_DAY}[-/.]{_YEAR}$",
 }
+_DATE = "%Y-%m-%d"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(?::?\d\d)?)?")
 
 
@@ -42,58 +46,58 @@ def layout_of(sample: str) -> str:
     """The ISO layout to try first on a column that holds this text."""
     match = _ISO.fullmatch(sample)
     if not match:
-        return "%Y-%m-%d" if len(sample) == len("2024-01-31") else "%Y-%m-%dT%H:%M:%SZ"
+        return _DATE if len(sample) == len("2024-01-31") else f"{_DATE}T%H:%M:%SZ"
     separator, fraction, zone = match.groups("")
     digits = {0: "", 4: "%.3f", 7: "%.6f"}.get(len(fraction), "%.f")
-    return f"%Y-%m-%d{separator}%H:%M:%S{digits}{zone if zone in ('', 'Z', '+00:00') else '%#z'}"
+    return f"{_DATE}{separator}%H:%M:%S{digits}{zone if zone in ('', 'Z', '+00:00') else '%#z'}"
 
 
-def read_iso_date(text: pl.Expr) -> pl.Expr:
-    day = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
-    return day.map_batches(_four_digit_years, pl.Date, is_elementwise=True)
-
-
-def read_layout(text: pl.Expr, layout: str) -> pl.Expr:
-    # polars rolls a leap second over and cuts a long fraction short.
-    changed = text.str.contains(":60", literal=True)
-    if "%.f" in layout:
-        changed |= text.str.contains(r"\.[0-9]{6}0*[1-9]")
-    instant = text.str.to_datetime(
-        layout, time_unit="us", time_zone="UTC", strict=False, cache=False
-    )
-    return pl.when(~changed).then(
-        instant.map_batches(_four_digit_years, INSTANT, is_elementwise=True)
-    )
-
-
-def _four_digit_years(values: pl.Series) -> pl.Series:
+def read_layout(texts: pl.Series, layout: str, target: pl.DataType) -> pl.Series:
+    if layout == _DATE:
+        values = texts.str.to_date(layout, strict=False, cache=False)
+    else:
+        values = texts.str.to_datetime(
+            layout, time_unit="us", time_zone="UTC", strict=False, cache=False
+        )
+        # polars rolls a leap second over and cuts a long fraction short.
+        changed = texts.str.contains(":60", literal=True)
+        if "%.f" in layout:
+            changed |= texts.str.contains(r"\.[0-9]{6}0*[1-9]")
+        values = without(values, changed)
     first, last = pl.Series([_FOUR_DIGITS, _LAST]).cast(values.dtype).to_physical()
     numbers = values.to_physical()
-    return values.set((numbers < first) | (numbers > last), None)
+    return without(values, (numbers < first) | (numbers > last)).cast(target)
 
 
 def read_instants(texts: pl.Series, date_order: str) -> pl.Series:
     """Every spelling that is read. Null for any other, and for a day that does not exist."""
+    parts = texts.to_frame("text")
+    for stage in _stages(date_order):
+        parts = parts.with_columns(stage)
+    return parts["instant"]
+
+
+@cache
+def _stages(date_order: str) -> list[list[pl.Expr]]:
     spellings = [*_UNAMBIGUOUS, *([_BY_ORDER[date_order]] if date_order else [])]
     text = pl.col("text")
-    parts = (
-        pl.LazyFrame({"text": texts})
-        .with_columns(text.str.to_lowercase().str.extract_groups(_DAY_AND_TIME).struct.unnest())
-        .with_columns(
-            pl.col("date").str.extract_groups(spelling).alias(f"spelling{number}")
-            for number, spelling in enumerate(spellings)
-        )
-        .with_columns(
-            pl.coalesce(pl.col(f"spelling{n}").struct.field(part) for n in range(len(spellings)))
-            for part in ("year", "month", "day")
-        )
-    )
+    readings = {f"reading{number}": spelling for number, spelling in enumerate(spellings)}
     month = pl.col("month").replace_strict(_MONTHS, default=None, return_dtype=pl.Int8)
-    day = pl.format("{}-{}-{}", "year", month, "day").str.to_date("%Y-%m-%d", strict=False)
+    day = pl.format("{}-{}-{}", "year", month, "day").str.to_date(_DATE, strict=False)
+    written = (day.cast(INSTANT).cast(pl.Int64) + _microseconds()).cast(INSTANT)
     # Fewer digits could as well be seconds, or a date without separators.
     epoch = pl.when(text.str.contains("^-?[0-9]{11,15}$")).then(text.cast(pl.Int64, strict=False))
-    written = (day.cast(INSTANT).cast(pl.Int64) + _microseconds()).cast(INSTANT)
-    return parts.select(in_range(pl.coalesce(written, from_epoch(epoch)))).collect().to_series()
+    return [
+        [text.str.to_lowercase().str.extract_groups(_DAY_AND_TIME).alias("parts")],
+        [pl.col("parts").struct.unnest()],
+        [pl.col("date").str.extract_groups(regex).alias(name) for name, regex in readings.items()],
+        [
+            pl.coalesce(pl.col(name).struct.field(part) for name in readings)
+            for part in ("year", "month", "day")
+        ],
+        [pl.coalesce(written, from_epoch(epoch)).alias("instant")],
+        [in_range(pl.col("instant"))],
+    ]
 
 
 def _microseconds() -> pl.Expr:

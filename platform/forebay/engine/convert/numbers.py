@@ -4,6 +4,8 @@ from decimal import Context, Decimal, InvalidOperation
 
 import polars as pl
 
+from forebay.engine.nesting import without
+
 _NUMBER = r"^[+-]?(?<whole>[0-9]*)(?:\.(?<fraction>[0-9]*))?(?:[eE](?<exponent>[+-]?[0-9]{1,4}))?$"
 _NOT_FINITE = r"(?i)^[+-]?(?:nan|inf|infinity)$"
 # A double keeps any 15 digits, unless it is so small that it has fewer bits.
@@ -11,9 +13,9 @@ _SAFE_DIGITS = 15
 _SMALLEST = 1e-300
 
 
-def read_plain_decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
-    plain = text.str.contains(rf"^-?[0-9]+(?:\.[0-9]{{0,{dtype.scale}}})?$")
-    return pl.when(plain).then(text.cast(dtype, strict=False))
+def read_plain_decimals(texts: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    plain = texts.str.contains(rf"^-?[0-9]+(?:\.[0-9]{{0,{dtype.scale}}})?$")
+    return without(texts.cast(dtype, strict=False), ~plain)
 
 
 def read_decimals(texts: pl.Series, dtype: pl.Decimal) -> pl.Series:
@@ -29,16 +31,12 @@ def read_decimals(texts: pl.Series, dtype: pl.Decimal) -> pl.Series:
     return parts.select(pl.when(exact).then(texts.cast(dtype, strict=False))).to_series()
 
 
-def read_short_double(text: pl.Expr) -> pl.Expr:
-    short = pl.when(text.str.len_bytes() <= _SAFE_DIGITS).then(text)
-    return short.cast(pl.Float64, strict=False).map_batches(
-        _ordinary, pl.Float64, is_elementwise=True
-    )
-
-
-def _ordinary(numbers: pl.Series) -> pl.Series:
+def read_short_doubles(texts: pl.Series) -> pl.Series:
+    numbers, lengths = texts.cast(pl.Float64, strict=False), texts.str.len_bytes()
     size = numbers.abs()
-    return numbers.set((size < _SMALLEST) | (size >= float("inf")), None)
+    # Text shorter than `1e-300` that gives so small a number is a zero.
+    tiny = (size < _SMALLEST) & (lengths >= len("1e-300"))
+    return without(numbers, (lengths > _SAFE_DIGITS) | tiny | (size >= float("inf")))
 
 
 def read_doubles(texts: pl.Series) -> pl.Series:
@@ -50,7 +48,7 @@ def read_doubles(texts: pl.Series) -> pl.Series:
     )
     doubtful = texts.filter(numbers.is_not_null() & ~kept).unique()
     changed = [text for text in doubtful if not _survives_as_double(text)]
-    return numbers.set(texts.is_in(changed), None) if changed else numbers
+    return without(numbers, texts.is_in(changed))
 
 
 def _survives_as_double(text: str) -> bool:

@@ -1,10 +1,9 @@
 """The conversion table for single values. Null stands for a value that does not convert."""
 
-from functools import lru_cache
-
 import polars as pl
 
 from forebay.engine.convert import dates, numbers
+from forebay.engine.nesting import nulls, without
 
 TRUE_WORDS = ("true", "t", "yes", "y", "on", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "off", "0")
@@ -62,25 +61,34 @@ def from_typed(value: pl.Expr, source: pl.DataType, target: pl.DataType) -> pl.E
     return _nothing(value, target)
 
 
-@lru_cache(maxsize=4096)
-def read_usual(name: str, target: pl.DataType, layout: str) -> pl.Expr:
-    """Reads a text column's usual spelling at the speed of a cast, and is never wrong."""
-    text = pl.col(name)
+def read_usual(texts: pl.Series, target: pl.DataType, layout: str) -> pl.Series:
+    """Reads the usual spelling at the speed of a cast. It may give up, but is never wrong."""
     if isinstance(target, pl.Decimal):
-        return numbers.read_plain_decimal(text, target)
+        return numbers.read_plain_decimals(texts, target)
     if target == pl.Float64:
-        return numbers.read_short_double(text)
+        return numbers.read_short_doubles(texts)
     if target == pl.Boolean:
-        return to_boolean(text)
-    if target == pl.Date:
-        return dates.read_iso_date(text)
-    if target == pl.Datetime:
-        return dates.read_layout(text, layout)
-    return text.cast(target, strict=False)
+        return _read_first_words(texts)
+    if target.is_temporal():
+        return dates.read_layout(texts, layout, target)
+    return texts.cast(target, strict=False)
+
+
+def _read_first_words(texts: pl.Series) -> pl.Series:
+    """A column seldom has more than two spellings, and comparing is far cheaper than folding."""
+    true = false = texts.is_null()
+    for word in set(texts.drop_nulls().head(256)):
+        if word.lower() in TRUE_WORDS:
+            true |= texts == word
+        elif word.lower() in FALSE_WORDS:
+            false |= texts == word
+    return without(true, texts.is_null() | ~(true | false))
 
 
 def read_any(texts: pl.Series, target: pl.DataType, date_order: str) -> pl.Series:
     """Reads every spelling, of text that has no space around it."""
+    if target not in (pl.Float64, pl.Boolean) and not texts.str.contains("[0-9]").any():
+        return nulls(target, len(texts))
     if isinstance(target, pl.Decimal):
         return numbers.read_decimals(texts, target)
     if target == pl.Float64:
