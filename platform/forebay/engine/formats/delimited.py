@@ -126,10 +126,10 @@ class _Parser:
         data = part.data if part.data.endswith(b"\n") else part.data + b"\n"
         has_quotes = b'"' in data
         mended, unreadable = data, list[Unreadable]()
-        if has_quotes or b"\r" in data:
-            if not as_series(data).str.contains(self.dialect.strict_text)[0]:
-                mended, unreadable = self._mend(data, part.line)
-                has_quotes = True
+        may_be_odd = has_quotes or b"\r" in data
+        if may_be_odd and not as_series(data).str.contains(self.dialect.strict_text)[0]:
+            mended, unreadable = self._mend(data, part.line)
+            has_quotes = True
         rows, fits = self._read(mended, part.line)
         if not fits.all():
             unreadable += self._misfits(data, part.line, rows[POSITION].filter(~fits), unreadable)

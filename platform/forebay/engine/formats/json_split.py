@@ -61,7 +61,7 @@ def _spans_lines(head: bytes) -> bool:
     bare = re.sub(_STRING, b"", first)
     if bare.count(b"{") <= bare.count(b"}"):
         return False
-    following = [line.rstrip() for line in rest.split(b"\n", 20)[:20] if line.strip()][:3]
+    following = [line.rstrip() for line in rest.split(b"\n", 20)[:20] if line.strip()]
     return not all(line.startswith(b"{") and line.endswith(b"}") for line in following[:2])
 
 

@@ -84,7 +84,9 @@ def _open(input: Input) -> Iterator[Any]:
                 coerce_int96_timestamp_unit="us",
             )
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            # pyarrow reports damage as a bare OSError. Any other is the source's or the machine's.
+            is_bare = type(error) is OSError and not error.errno
+            if isinstance(error, MemoryError | OSError) and not is_bare:
                 raise
             cause = (
                 "is not Parquet, or is cut short or damaged. "
@@ -178,7 +180,7 @@ class _Reshaper:
         return self.reshape(member, dtype, field.dtype, (*path, field.name)).alias(field.name)
 
     def _struct_to_map(self, value: pl.Expr, have: pl.Struct, want: pl.Map, path: Path) -> pl.Expr:
-        if len({field.dtype for field in have.fields}) > 1:
+        if len({field.dtype for field in have.fields} - {pl.Null()}) != 1:
             raise self._refuse(path, "fields of several types, where the mapping expects a map")
         entries = [
             pl.struct(
@@ -186,6 +188,7 @@ class _Reshaper:
                 value=self.reshape(value.struct[index], field.dtype, want.value, (*path, EACH)),
             )
             for index, field in enumerate(have.fields)
+            if field.dtype != pl.Null
         ]
         filled = pl.concat_list(entries).list.filter(pl.element().struct["value"].is_not_null())
         return pl.when(value.is_not_null()).then(filled).list.to_map()

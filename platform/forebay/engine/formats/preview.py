@@ -1,7 +1,7 @@
 """The first rows of an input, as they were written."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
@@ -38,16 +38,19 @@ def source_columns(input: Input, format: Format) -> list[str] | None:
 def source_shapes(input: Input, format: Format) -> dict[str, pl.DataType]:
     """What to ask for to read all of a delimited or Parquet input."""
     if format.kind == "parquet":
-        return {name: _shape(dtype) for name, dtype in parquet_schema(input).items()}
+        types = parquet_schema(input)
+        return {name: _with_leaves(types[name], lambda _: pl.String()) for name in types}
     return dict.fromkeys(delimited_columns(input, format), pl.String())
 
 
-def _shape(dtype: Any) -> pl.DataType:
+def _with_leaves(dtype: Any, change: Callable[[pl.DataType], pl.DataType]) -> pl.DataType:
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: _shape(field.dtype) for field in dtype.fields})
+        return pl.Struct({field.name: _with_leaves(field.dtype, change) for field in dtype.fields})
     if isinstance(dtype, pl.Map):
-        return pl.Map(pl.String, _shape(dtype.value))
-    return pl.List(_shape(dtype.inner)) if isinstance(dtype, pl.List) else pl.String()
+        return pl.Map(pl.String, _with_leaves(dtype.value, change))
+    if isinstance(dtype, pl.List):
+        return pl.List(_with_leaves(dtype.inner, change))
+    return change(dtype)
 
 
 def preview(input: Input, format: Format, limit: int = 100) -> Preview:
@@ -80,14 +83,14 @@ def _table_records(
         block = piece()
         rows = block.rows.head(limit)
         # Python's own dates and times hold fewer years and digits than Parquet's.
-        rows = rows.cast(pl.Schema({name: _printable(kind) for name, kind in rows.schema.items()}))
+        rows = pl.DataFrame([each.cast(_with_leaves(each.dtype, _printable)) for each in rows])
         records: dict[int, Row | Unreadable] = {row.pop(POSITION): row for row in rows.to_dicts()}
         records |= {row.position: row for row in block.unreadable}
         yield from (records[position] for position in sorted(records))
 
 
-def _printable(dtype: pl.DataType) -> pl.DataType:
-    return pl.String() if isinstance(dtype, pl.Date | pl.Datetime) else dtype
+def _printable(leaf: pl.DataType) -> pl.DataType:
+    return pl.String() if isinstance(leaf, pl.Date | pl.Datetime) else leaf
 
 
 def _json_safe(value: Any) -> Any:

@@ -18,6 +18,8 @@ _PARQUET_NAME = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*("([^"\\]|\\.)*"\s*:|\})|\s*\[\s*\]\s*\Z')
 # Python counts these as text encodings, but no file is saved in one.
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
+# An email address, or a number other than a year.
+_VALUE = re.compile(rb"\s*(\S+@\S+|-?(?!(19|20)\d\d\s*$)\d[\d.,]*)\s*")
 _SAMPLE_ROWS = 200
 
 
@@ -117,9 +119,7 @@ def _usual_width(sample: Sample) -> int:
 
 def _score(sample: Sample) -> tuple[float, int]:
     """How much of the sample a delimiter splits evenly from a header down, then into how many."""
-    if not sample:
-        return 0, 0
-    width = len(sample[_header_line(sample)])
+    width = len(sample.get(_header_line(sample)) or next(iter(sample.values()), []))
     even = sum(len(cells) == width for cells in sample.values())
     return (even / len(sample), width) if width > 1 else (0, 0)
 
@@ -128,7 +128,9 @@ def _header_line(sample: Sample) -> int:
     """The first row with at least two filled cells and half the usual width."""
     width = _usual_width(sample)
     for line, cells in sample.items():
-        filled = sum(bool(cell.strip()) for cell in cells)
+        # A table's index is often saved as a first column with no name.
+        filled = 1 + sum(bool(cell.strip()) for cell in cells[1:])
         if filled >= max(min(2, width), width / 2):
-            return line
-    return next(iter(sample), 1)
+            # Lines are passed over only for one that looks like names, or a row would be lost.
+            return 1 if any(map(_VALUE.fullmatch, cells)) else line
+    return 1

@@ -60,9 +60,9 @@ class Evidence:
     def orders(self) -> set[str]:
         """The date orders under which every value is a date, if the values need an order."""
         for kind in (Kind.DATE, Kind.DATETIME):
-            if not self._all(kind):
-                if orders := {order for order in ORDERS if self._all(kind, order)}:
-                    return orders
+            orders: set[str] = {order for order in ORDERS if self._all(kind, order)}
+            if orders and not self._all(kind):
+                return orders
         return set()
 
     def verdict(self, date_order: str) -> Field:
@@ -76,12 +76,11 @@ class Evidence:
                 return Field("", kind)
         # Whole numbers too large for a long are identifiers.
         if self.finite and self.wholes < self.filled:
-            is_double = self._all(Kind.DOUBLE)
-            if not is_double or self.significant > _DOUBLE_DIGITS:
-                if decimal := self._decimal():
-                    return decimal
-            if is_double:
+            decimal = self._decimal()
+            if self._all(Kind.DOUBLE) and not (decimal and self.significant > _DOUBLE_DIGITS):
                 return Field("", Kind.DOUBLE)
+            if decimal:
+                return decimal
         return Field("", Kind.STRING)
 
     def near_miss(self) -> tuple[Kind, int] | None:

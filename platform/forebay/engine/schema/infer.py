@@ -103,11 +103,12 @@ class _Survey:
 
     def _find_keys(self, inputs: Sequence[Input]) -> None:
         root = Census()
-        for input, size, census in _side_by_side(
+        tasks = (
             partial(_take_census, input, split)
             for input in inputs
             for split in split_json(input, self.format, PIECE_SIZE)
-        ):
+        )
+        for input, size, census in _side_by_side(tasks):
             root.add(census)
             if len(root.members) > MAX_FIELDS:
                 raise refusal(input, f"has over {MAX_FIELDS:,} different keys. Supply a schema.")
@@ -181,7 +182,7 @@ def _leaves(values: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series]]:
         yield path, values
 
 
-def _union(first: Any, second: Any) -> pl.DataType:
+def _union(first: Any, second: Any) -> Any:
     if isinstance(first, pl.Struct) and isinstance(second, pl.Struct):
         members = dict(first.to_schema())
         for name, shape in second.to_schema().items():
@@ -191,8 +192,7 @@ def _union(first: Any, second: Any) -> pl.DataType:
         return pl.List(_union(first.inner, second.inner))
     if isinstance(first, pl.Map) and isinstance(second, pl.Map):
         return pl.Map(pl.String, _union(first.value, second.value))
-    shape: pl.DataType = first if first.is_nested() else second
-    return shape
+    return first if first.is_nested() else second
 
 
 def _node(shape: Any, path: Path, fields: Mapping[Path, Field]) -> Node:
