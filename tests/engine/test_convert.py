@@ -106,6 +106,32 @@ def test_a_date_time_does_not_depend_on_which_spelling_comes_first():
         assert converted([first, *cases], "date-time")[1:] == list(cases.values())
 
 
+@pytest.mark.parametrize(
+    ("kind", "sample"),
+    [
+        ("date", "2024-03-09"),
+        ("date-time", "2024-03-09T07:05:00Z"),
+        ("date-time", "2024-03-09 07:05:10.250"),
+        ("date-time", "2024-03-09T07:05:00.25+05:30"),
+        ("decimal", "-12.50"),
+        ("double", "1.5e30"),
+        ("short", "1205"),
+    ],
+)
+def test_the_quick_reading_of_garbled_text_agrees_with_the_thorough_one(kind, sample):
+    rng = random.Random(1)
+    texts = [sample]
+    for _ in range(2000):
+        letters = list(sample)
+        for _ in range(2):
+            at = rng.randrange(len(letters))
+            letters[at : at + rng.randint(0, 1)] = rng.choice([*"0169 +-:.TZe", ""])
+        texts.append("".join(letters))
+
+    # Only the thorough reading takes text with spaces around it.
+    assert converted(texts, kind) == converted([f" {text} " for text in texts], kind)
+
+
 def test_day_and_month_follow_the_date_order():
     texts = ["03/04/2024", "13.04.2024"]
     assert converted(texts, "date", date_order="dmy") == [date(2024, 4, 3), date(2024, 4, 13)]

@@ -46,6 +46,12 @@ def test_each_functions_example_is_true(function):
     assert evaluate(source) == [value]
 
 
+def test_the_manual_lists_every_function():
+    manual = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
+    named = [function for function in FUNCTIONS.values() if function.name.isidentifier()]
+    assert [function.name for function in named if f"`{function.signature}`" not in manual] == []
+
+
 @pytest.mark.parametrize(
     ("source", "columns", "expected"),
     [

@@ -88,6 +88,15 @@ def test_files_hold_the_schemas_types_and_cheap_hidden_columns(tmp_path):
     assert sum(chunk["total_compressed_size"] for chunk in chunks[-3:]) < 5000
 
 
+def test_long_distinct_text_survives_its_own_encoding(tmp_path):
+    texts = [None if n % 50 == 0 else f"{n:064}" for n in range(40_000)]
+
+    loaded = run(tmp_path, obj(a=TEXT), pl.DataFrame({"a": texts}))
+
+    assert pq.read_table(tmp_path / loaded.keys[0])["a"].to_pylist() == texts
+    assert pl.read_parquet(tmp_path / loaded.keys[0])["a"].to_list() == texts
+
+
 def test_many_small_inputs_give_one_file(tmp_path):
     inputs = [f"id,points,tier\nm{n},{n if n % 10 else 'x'},gold\n" for n in range(1, 60)]
 

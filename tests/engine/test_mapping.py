@@ -80,6 +80,7 @@ def test_a_calculated_object_fills_a_map(tmp_path):
     rules = [calculated('{"Email": [{"id": e}]}', "ids")]
 
     assert mapped(tmp_path, "e\na\n", "ids", *rules) == [{"Email": [{"id": "a"}]}]
+    assert mapped(tmp_path, "e\na\n", "ids", calculated("{}", "ids")) == [{}]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +116,22 @@ def test_rows_that_grow_are_mapped_a_few_at_a_time(tmp_path, monkeypatch):
 
     assert [len(row["id"]) for row in loaded.records()] == [5000] * 20
     assert [(row.position, row.errors[0].code) for row in loaded.failed()] == [(12, Code.MAPPING)]
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        [calculated("[" + "s, " * 50 + "s]", "tels")],
+        [rule("s", f"tels[{index}]") for index in range(50)],
+        [rule("x" * 60_000, "tels[0]", "STATIC")],
+    ],
+)
+def test_copies_of_a_value_count_against_the_memory_budget(tmp_path, monkeypatch, mapping):
+    monkeypatch.setattr(program, "MAX_SLICE_BYTES", 50_000)
+
+    loaded = run(tmp_path, ORDER, "s\n" + "x" * 2000, mapping=[ID, *mapping])
+
+    assert "more memory" in loaded.failed()[0].errors[0].message
 
 
 @pytest.mark.parametrize(
@@ -167,11 +184,11 @@ def test_columns_are_matched_to_fields_by_name(tmp_path):
 
 def test_a_column_is_masked_unless_the_hashed_value_is_also_passed_through():
     mapping = [
-        calculated(f"email == '' ? null : {hashed('email')}", "a"),
+        calculated(f"Email == '' ? null : {hashed('email')}", "a"),
         calculated("md5(concat(person.phone, name))", "b"),
         rule("person.city", "c"),
         rule("name", "d"),
         rule("sha256(town)", "e", "STATIC"),
     ]
 
-    assert masked_columns(mapping) - {"person.phone"} == {"email", "person"}
+    assert masked_columns(mapping) - {"person.phone"} == {"email", "Email", "person"}

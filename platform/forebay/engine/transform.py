@@ -22,7 +22,8 @@ from forebay.engine.schema.fields import Path
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.validation import Problem, Validator
 
-# Values made at once. A narrow source may feed a wide schema.
+# Rows and values made at once. A source may have tiny rows, and feed a wide schema.
+MAX_ROWS = 250_000
 MAX_CELLS = 4_000_000
 _TOO_LARGE = "The calculated fields of this row need more memory than one row may have."
 
@@ -54,7 +55,7 @@ class Transform:
 
     def apply(self, rows: pl.DataFrame) -> Iterator[Mapped]:
         """All the rows, in order: in one slice, unless that would take too much memory."""
-        start, length = 0, min(rows.height, MAX_CELLS // self._width) or 1
+        start, length = 0, min(rows.height, MAX_ROWS, MAX_CELLS // self._width) or 1
         while True:
             part = rows.slice(start, length)
             try:

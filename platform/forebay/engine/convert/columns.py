@@ -112,7 +112,7 @@ def _convert_nested(source: pl.Series, field: Field, format: Format) -> Column:
         return _convert_nested(source.arr.to_list(), field, format)
     if field.kind is Kind.OBJECT and isinstance(dtype, pl.Struct | pl.Map):
         return _convert_objects(source, field, format)
-    if field.kind is Kind.MAP and isinstance(dtype, pl.Struct) and dtype.fields:
+    if field.kind is Kind.MAP and isinstance(dtype, pl.Struct):
         return _objects_to_maps(source, field, format)
     if field.item and isinstance(dtype, pl.List if field.kind is Kind.ARRAY else pl.Map):
         elements = Elements.of(source)
@@ -142,7 +142,8 @@ def _convert_objects(source: pl.Series, field: Field, format: Format) -> Column:
 
 def _objects_to_maps(source: pl.Series, field: Field, format: Format) -> Column:
     assert field.item
-    given = children(source)
+    # An object with no fields still needs a column to give its map's type.
+    given = children(source) or {"": nulls(pl.Null(), len(source))}
     inner = convert_columns(list(given.values()), [field.item] * len(given), format)
     members = {name: column.values for name, column in zip(given, inner, strict=True)}
     maps = make_maps(members, source.is_not_null())

@@ -12,8 +12,6 @@ INSTANT = pl.Datetime("us", "UTC")
 
 _FIRST = datetime(1, 1, 1, tzinfo=UTC)
 _LAST = datetime.max.replace(tzinfo=UTC)
-# Below this, polars may have read a two-digit year as it stands.
-_FOUR_DIGITS = datetime(1000, 1, 1, tzinfo=UTC)
 _MILLISECONDS = (-62_135_596_800_000, 253_402_300_799_999)
 
 _MONTH_NAMES = "january february march april may june july august september october november"
@@ -39,6 +37,18 @@ _BY_ORDER = {
     "mdy": rf"^(?<month>[0-9]{{1,2}})[-/.]{_DAY}[-/.]{_YEAR}$",
 }
 _DATE = "%Y-%m-%d"
+# polars reads a layout loosely: it takes a two-digit year as it stands, rolls a leap second over
+# and cuts a long fraction short. Years near the ends, where an offset may overflow, are left out.
+_STRICTLY = {
+    "%Y": "[1-8][0-9]{3}",
+    **dict.fromkeys(("%m", "%d", "%H"), "[0-9]{2}"),
+    **dict.fromkeys(("%M", "%S"), "[0-5][0-9]"),
+    "%.3f": r"\.[0-9]{3}",
+    "%.6f": r"\.[0-9]{6}",
+    "%.f": r"(?:\.[0-9]{1,6}0{0,3})?",
+    "%#z": "(?:Z|[+-][01][0-9](?::?[0-5][0-9])?)",
+    "+": r"\+",
+}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(?::?\d\d)?)?")
 
 
@@ -59,14 +69,8 @@ def read_layout(texts: pl.Series, layout: str, target: pl.DataType) -> pl.Series
         values = texts.str.to_datetime(
             layout, time_unit="us", time_zone="UTC", strict=False, cache=False
         )
-        # polars rolls a leap second over and cuts a long fraction short.
-        changed = texts.str.contains(":60", literal=True)
-        if "%.f" in layout:
-            changed |= texts.str.contains(r"\.[0-9]{6}0*[1-9]")
-        values = without(values, changed)
-    first, last = pl.Series([_FOUR_DIGITS, _LAST]).cast(values.dtype).to_physical()
-    numbers = values.to_physical()
-    return without(values, (numbers < first) | (numbers > last)).cast(target)
+    pattern = re.sub(r"%[.#]?\d?\w|\+", lambda part: _STRICTLY[part[0]], layout)
+    return without(values, ~texts.str.contains(f"^{pattern}$")).cast(target)
 
 
 def read_instants(texts: pl.Series, date_order: str) -> pl.Series:

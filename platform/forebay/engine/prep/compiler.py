@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from forebay.engine.errors import DefinitionError
-from forebay.engine.prep import functions, values  # noqa: F401
+from forebay.engine.prep import values
 from forebay.engine.prep.program import MAX_VALUE_BYTES, Program
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.sources import Readings
@@ -75,7 +75,9 @@ class Compiler:
     def output(self, node: Node) -> Value:
         """The node's value, as a column of what `run` gives."""
         value = self._compile(node)
-        return self._column(self._settle(values.as_plain(value), [value]))
+        output = self._column(self._settle(values.as_plain(value), [value]))
+        self._program.keep(output.expr)
+        return output
 
     def run(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Takes exactly the columns that the compiler was given, in their order."""

@@ -1,6 +1,6 @@
 """Mappings as people write them: lists of `{sourceType, source, destination}`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -87,7 +87,14 @@ def masked_columns(mapping: Sequence[Mapping[str, str]]) -> set[str]:
     }
     secret -= {source for source in sources if isinstance(source, Reference)}
     kinds: tuple[FormatKind, ...] = ("delimited", "json")
-    return {name for found in secret for kind in kinds for name, _ in readings(kind)(found)}
+
+    def columns(found: Iterable[Reference]) -> set[str]:
+        return {name for each in found for kind in kinds for name, _ in readings(kind)(each)}
+
+    # Another rule may read the same column in another letter case.
+    folded = set(map(fold, columns(secret)))
+    read = columns(reference for source in sources for reference in references(source))
+    return {name for name in read if fold(name) in folded}
 
 
 def _pass_through(column: str, path: Path) -> dict[str, str]:

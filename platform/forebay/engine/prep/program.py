@@ -4,6 +4,7 @@ A function may mention an argument several times. Were that a whole expression a
 name, nested calls would grow exponentially.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,8 +12,8 @@ import polars as pl
 
 # Bytes that one calculated value, and all the steps over one slice of rows, may take.
 MAX_VALUE_BYTES = 16 * 2**20
-MAX_SLICE_BYTES = 128 * 2**20
-_ROW_BYTES = 16  # What any step takes per row, even one that copies no text.
+MAX_SLICE_BYTES = 96 * 2**20
+_ROW_BYTES = 64  # Allowed per row for any step: a digest is long even if its text is short.
 
 
 class OverBudget(Exception):
@@ -22,7 +23,7 @@ class OverBudget(Exception):
 @dataclass
 class _Stage:
     steps: list[pl.Expr] = field(default_factory=list)
-    operands: list[str] = field(default_factory=list)
+    operands: Counter[str] = field(default_factory=Counter)
     sizes: list[str] = field(default_factory=list)
 
 
@@ -31,10 +32,11 @@ class Program:
         self._types = dict(columns)
         self._depths = dict.fromkeys(columns, 0)
         self._stages: list[_Stage] = []
+        self._outputs = Counter[str]()
 
     def add(self, expr: pl.Expr, size: pl.Expr | None = None) -> tuple[pl.Expr, pl.DataType]:
         """Adds a step, and gives its column and type. `size` is a step that predicts its bytes."""
-        operands = set(expr.meta.root_names())
+        operands = expr.meta.root_names()
         sizes = [] if size is None else [size.meta.output_name()]
         name = f"step{len(self._types)}"
         known = pl.LazyFrame(schema={operand: self._types[operand] for operand in operands})
@@ -45,16 +47,20 @@ class Program:
             self._stages.append(_Stage())
         stage = self._stages[depth]
         stage.steps.append(expr.alias(name))
-        stage.operands += operands
+        stage.operands.update(operands)
         stage.sizes += sizes
         return pl.col(name), self._types[name]
+
+    def keep(self, column: pl.Expr) -> None:
+        """Notes an output. One that feeds several fields is copied for each when it is stored."""
+        self._outputs[column.meta.output_name()] += 1
 
     def run(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with every step's column. Raises OverBudget before it would pass the budget."""
         spent = 0.0
         for stage in self._stages:
             expected: float = _ROW_BYTES * rows.height * len(stage.steps)
-            expected += sum(rows[name].estimated_size() for name in stage.operands)
+            expected += _size(rows, stage.operands)
             expected += sum(float(rows[name].sum()) for name in stage.sizes)
             if spent + expected > MAX_SLICE_BYTES:
                 raise OverBudget
@@ -62,4 +68,11 @@ class Program:
             # The lazy engine calculates once what a step and its failure have in common.
             rows = rows.lazy().with_columns(stage.steps).collect(engine="in-memory")
             spent += rows[:, before:].estimated_size()
+        copies = self._outputs - Counter(self._outputs.keys())
+        if spent + _size(rows, copies) > MAX_SLICE_BYTES:
+            raise OverBudget
         return rows
+
+
+def _size(rows: pl.DataFrame, columns: Counter[str]) -> float:
+    return sum(rows[name].estimated_size() * times for name, times in columns.items())

@@ -78,7 +78,7 @@ def define(
                 Literal(defaults[name]) if name in defaults else None,
                 name.endswith("…"),
             )
-            for kind, name in map(str.split, parameters.split(", "))
+            for kind, name in map(str.split, filter(None, parameters.split(", ")))
         )
         family = build.__module__.rpartition(".")[2]
         for name in names.split():

@@ -7,7 +7,6 @@ import polars as pl
 
 from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import FormatKind
-from forebay.engine.prep import functions  # noqa: F401
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, show_steps
 from forebay.engine.schema.fields import EACH
