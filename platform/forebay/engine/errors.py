@@ -25,14 +25,21 @@ class Code(StrEnum):
     INTERRUPTED = "INGEST-1951-500"
 
 
-class LoadError(Exception):
-    """Ends a whole load. The message names the cause and what to do about it."""
+class Failure(Exception):
+    """Work that could not be done. The message names the cause and what to do about it."""
+
+    def __init__(self, message: str, *, passing: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        self.passing = passing  # Whether the same work may succeed a little later.
+
+
+class LoadError(Failure):
+    """Ends a whole load."""
 
     def __init__(self, code: Code, message: str, *, passing: bool = False, path: str = "") -> None:
-        super().__init__(message)
+        super().__init__(message, passing=passing)
         self.code = code
-        self.message = message
-        self.passing = passing  # Whether the same load may work a little later.
         self.path = path  # The input at fault, if there is one.
 
 

@@ -1,0 +1,93 @@
+"""Decides which files a run takes, from the versions that its dataflow has already loaded."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from apps.dataflows.models import Dataflow, LedgerEntry
+from apps.datasets.models import Batch, BatchInput
+from apps.sources.selections import list_files
+from forebay.connectors.base import Entry, FileConnector, SourceError
+from forebay.engine.errors import Code, LoadError
+
+
+@dataclass
+class Intake:
+    # The files to load, each with the digest of its content.
+    files: dict[Entry, str] = field(default_factory=dict)
+    replaces: list[BatchInput] = field(default_factory=list)
+    already_loaded: list[Entry] = field(default_factory=list)
+    without_data: int = 0
+    # Files that changed, in a dataflow that has not said what a change means.
+    undecided: list[Entry] = field(default_factory=list)
+
+    def require_decision(self) -> None:
+        if self.undecided:
+            path = self.undecided[0].path
+            raise LoadError(
+                Code.CHANGED_FILE,
+                f"{path} has changed since it was loaded. It may be a correction or new rows, so "
+                'set the dataflow\'s "when a file changes" to replace or add (--on-change).',
+                path=path,
+            )
+
+
+def plan_intake(
+    dataflow: Dataflow, connector: FileConnector, only: Collection[str], touch: Callable[[], None]
+) -> Intake:
+    history = defaultdict(list)
+    remembered = dataflow.ledger.exclude(input__batch__reload_source=True).order_by("pk")
+    for known in remembered.only("path", "version", "digest", "input", "dataflow"):
+        history[known.path].append(known)
+    replacing = dataflow.on_change == Dataflow.OnChange.REPLACE
+    intake, missing = Intake(), set(only)
+    for entry in list_files(connector, dataflow.selection.path):
+        touch()
+        if only and entry.path not in missing:
+            continue
+        missing.discard(entry.path)
+        if not dataflow.selection.takes(entry):
+            intake.without_data += 1
+            continue
+        loaded = [known for known in history[entry.path] if known.input_id]
+        set_aside = [known for known in history[entry.path] if not known.input_id]
+        # A file that goes back to an earlier content is a correction too, but not new rows.
+        settled = set_aside + (loaded[-1:] if replacing else loaded)
+        if any(known.version == entry.version for known in settled):
+            intake.already_loaded.append(entry)
+            continue
+        digest = connector.digest(entry)
+        if same := next((known for known in settled if known.digest == digest), None):
+            LedgerEntry.objects.filter(pk=same.pk).update(version=entry.version)
+            intake.already_loaded.append(entry)
+            continue
+        intake.files[entry] = digest
+        earlier = _with_live_rows(loaded)
+        if earlier and replacing:
+            intake.replaces += earlier
+        elif earlier and not dataflow.on_change:
+            intake.undecided.append(entry)
+    if missing:
+        raise SourceError(f"{min(missing)} is no longer there. Put it back or upload it again.")
+    return intake
+
+
+def record_loaded(dataflow: Dataflow, intake: Intake, batch: Batch) -> None:
+    LedgerEntry.objects.bulk_create(
+        LedgerEntry(
+            sandbox=dataflow.sandbox,
+            dataflow=dataflow,
+            path=entry.path,
+            version=entry.version,
+            digest=digest,
+            input=source,
+        )
+        for (entry, digest), source in zip(intake.files.items(), batch.inputs.all(), strict=True)
+    )
+
+
+def _with_live_rows(loaded: list[LedgerEntry]) -> list[BatchInput]:
+    inputs = BatchInput.objects.filter(
+        pk__in=[known.input_id for known in loaded if known.input_id]
+    )
+    return list(inputs.filter(batch__status=Batch.Status.SUCCESS, replaced_by=None))

@@ -1,0 +1,28 @@
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from apps.dataflows.models import Dataflow, Run
+
+
+def dataflows() -> QuerySet[Dataflow]:
+    """Newest first, with what a list shows and `last_run_id`."""
+    latest = Run.objects.filter(dataflow=OuterRef("pk")).order_by("-created_at")
+    return (
+        Dataflow.objects.select_related(
+            "sandbox__organisation", "selection__account", "target__dataset", "mapping__mapping"
+        )
+        .annotate(last_run_id=Subquery(latest.values("pk")[:1]))
+        .order_by("-created_at")
+    )
+
+
+def last_runs(listed: list[Dataflow]) -> dict[int, Run]:
+    """By dataflow's pk, for dataflows that `dataflows()` gave."""
+    found = Run.objects.filter(pk__in=[vars(dataflow)["last_run_id"] for dataflow in listed])
+    return {run.dataflow_id: run for run in found.select_related("sandbox__organisation")}
+
+
+def runs() -> QuerySet[Run]:
+    """Newest first, with what a list shows."""
+    return Run.objects.select_related(
+        "sandbox__organisation", "dataflow__selection__account", "dataflow__target__dataset"
+    ).order_by("-created_at")

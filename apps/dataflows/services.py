@@ -1,0 +1,107 @@
+"""Setting up and changing dataflows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.dataflows.models import Dataflow, Mapping, MappingVersion, Target
+from apps.datasets.models import Dataset
+from apps.datasets.schemas import refusals
+from apps.jobs.events import Event
+from apps.orgs.actors import Actor
+from apps.orgs.audit import log_change, save_change
+from apps.orgs.permissions import Permission
+from apps.sources.models import Selection
+from apps.sources.uploads import discard_uploads
+from forebay.engine.prep.mapping import check_mapping
+
+dataflow_created: Event[Dataflow] = Event()
+
+SETTINGS = {"name", "description", "error_threshold", "diagnostics", "on_change", "answers"}
+
+
+@transaction.atomic
+def create_draft(selection: Selection, name: str, *, actor: Actor) -> Dataflow:
+    actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
+    dataflow = Dataflow(sandbox=selection.sandbox, selection=selection, name=name[:200])
+    save_change(actor, dataflow)
+    dataflow_created.publish(dataflow)
+    return dataflow
+
+
+def update_dataflow(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
+    """Changes any of SETTINGS, for the runs that start from now on."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    if unknown := changes.keys() - SETTINGS:
+        raise TypeError(f"Not settings of a dataflow: {unknown}")
+    changed = [name for name, value in changes.items() if getattr(dataflow, name) != value]
+    for name in changed:
+        setattr(dataflow, name, changes[name])
+    if changed:
+        save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}")
+
+
+@transaction.atomic
+def publish(
+    dataflow: Dataflow,
+    dataset: Dataset,
+    rules: object,
+    *,
+    columns: Sequence[str] | None = None,
+    automatic: bool = False,
+    actor: Actor,
+) -> None:
+    """Gives a draft its dataset and mapping, so that it can run. See `set_mapping`."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    actor.require(Permission.MANAGE_DATASETS, dataflow.sandbox)
+    drafts = Dataflow.objects.filter(pk=dataflow.pk, state=Dataflow.State.DRAFT)
+    if not drafts.select_for_update().first():
+        raise ValidationError("This dataflow is already published.")
+    target = Target(sandbox=dataflow.sandbox, dataset=dataset)
+    save_change(actor, target)
+    dataflow.target = target
+    set_mapping(dataflow, rules, columns=columns, automatic=automatic, actor=actor)
+    dataflow.state, dataflow.answers = Dataflow.State.ENABLED, {}
+    save_change(actor, dataflow, "Enable")
+
+
+@transaction.atomic
+def set_mapping(
+    dataflow: Dataflow,
+    rules: object,
+    *,
+    columns: Sequence[str] | None = None,
+    automatic: bool = False,
+    actor: Actor,
+) -> None:
+    """`columns` are the source's, if all are known. Rules may read no others."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    with refusals():
+        checked = check_mapping(rules, dataflow.dataset.schema.root, columns)
+    current = dataflow.mapping
+    if current and (current.rules, current.mapping.is_automatic) == (checked, automatic):
+        return
+    mapping = current.mapping if current else Mapping(sandbox=dataflow.sandbox)
+    mapping.is_automatic = automatic
+    save_change(actor, mapping)
+    dataflow.mapping = MappingVersion.objects.create(
+        sandbox=dataflow.sandbox, mapping=mapping, number=mapping.versions.count(), rules=checked
+    )
+    if columns is not None and not automatic:
+        dataflow.known_columns = list(columns)
+    save_change(actor, dataflow, detail=f"Mapping version {dataflow.mapping.number}")
+
+
+def delete_draft(dataflow: Dataflow, *, actor: Actor) -> None:
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    if not dataflow.is_draft:
+        raise ValidationError("Only a draft can be discarded.")
+    selection = dataflow.selection
+    uploads = list(selection.uploads.all())
+    with transaction.atomic():
+        log_change(actor, "Delete", dataflow)
+        dataflow.delete()
+        selection.delete()
+    discard_uploads(uploads)

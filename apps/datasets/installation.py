@@ -1,0 +1,67 @@
+"""Keeps the database, the lake and the key from being used with the wrong one of each other."""
+
+import json
+import uuid
+from functools import cache
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.datasets.models import Installation
+from apps.orgs.keys import key_fingerprint
+from forebay.engine.errors import Code, LoadError
+from forebay.engine.lake import Lake
+
+MARKER = "forebay.json"
+
+_open_lake = cache(Lake)
+
+
+def get_lake() -> Lake:
+    return _open_lake(settings.FOREBAY_LAKE_URL)
+
+
+def check_key() -> Installation:
+    installation, _ = Installation.objects.get_or_create(
+        pk=1, defaults={"public_id": str(uuid.uuid4()), "key_fingerprint": key_fingerprint()}
+    )
+    if installation.key_fingerprint != key_fingerprint():
+        raise _mismatch("The key is not the one that this database was made with", "key")
+    return installation
+
+
+def writable_lake() -> Lake:
+    """The lake, once it is known to belong with this database. Nothing else writes or sweeps."""
+    lake, installation = get_lake(), check_key()
+    if lake.size(MARKER) is None:
+        if installation.marked is not None:
+            raise _mismatch("The lake is empty, but the database says it is in use", "lake")
+        mark_lake()
+    marker = json.loads(lake.read(MARKER))
+    if marker["installation"] != installation.public_id:
+        raise _mismatch("The lake belongs to another database", "lake or database")
+    if marker["commits"] < (installation.marked or 0):
+        raise _mismatch("The lake is older than the database", "lake")
+    # Read after the marker, since a commit may have come between.
+    if marker["commits"] > Installation.objects.get().commits:
+        raise _mismatch("The database is older than the lake", "database")
+    return lake
+
+
+def take_turn() -> Installation:
+    """Makes the current transaction wait for every commit, and for every other caller."""
+    return Installation.objects.select_for_update().filter(pk=1).first() or check_key()
+
+
+@transaction.atomic
+def mark_lake() -> None:
+    """Tells the lake how many commits the database has. Writers take turns, so it only grows."""
+    installation = take_turn()
+    marker = {"installation": installation.public_id, "commits": installation.commits}
+    get_lake().replace(MARKER, json.dumps(marker).encode())
+    Installation.objects.update(marked=installation.commits)
+
+
+def _mismatch(cause: str, part: str) -> LoadError:
+    advice = f"The operator must restore the matching {part}."
+    return LoadError(Code.STORAGE, f"{cause}, so nothing is written or swept. {advice}")

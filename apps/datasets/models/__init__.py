@@ -1,0 +1,17 @@
+from apps.datasets.models.batches import Batch, BatchInput, Counts, Dataset
+from apps.datasets.models.schemas import FieldGroup, IdentityField, Schema
+from apps.datasets.models.tables import DataFile, Installation, StagingFolder, Table
+
+__all__ = [
+    "Batch",
+    "BatchInput",
+    "Counts",
+    "DataFile",
+    "Dataset",
+    "FieldGroup",
+    "IdentityField",
+    "Installation",
+    "Schema",
+    "StagingFolder",
+    "Table",
+]

@@ -1,0 +1,110 @@
+from datetime import datetime, timedelta
+
+from django.db import models
+
+from apps.datasets.models.schemas import Schema
+from apps.datasets.models.tables import Table
+from apps.orgs.models import NamedResource, Resource, Scoped
+from apps.orgs.models.fields import OrderedJSONField
+from forebay.engine.formats.propose import parse_format
+from forebay.engine.plan import Plan
+
+DIAGNOSTICS_LIFETIME = timedelta(days=30)
+
+
+class Dataset(NamedResource):
+    id_digits = 24
+
+    schema = models.ForeignKey(Schema, models.PROTECT, related_name="datasets")
+    table = models.OneToOneField(Table, models.PROTECT, related_name="+")
+    quarantine = models.OneToOneField(Table, models.PROTECT, related_name="+")
+
+
+class Counts(models.Model):
+    """Received = ingested + failed + skipped, once the work has ended."""
+
+    received = models.BigIntegerField(default=0)
+    ingested = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
+    warnings = models.BigIntegerField(default=0)
+    # The failed rows that were themselves bad. A failed batch also fails its good rows.
+    rejected = models.BigIntegerField(default=0)
+    input_files = models.IntegerField(default=0)
+    input_bytes = models.BigIntegerField(default=0)
+    output_files = models.IntegerField(default=0)
+    output_bytes = models.BigIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def error_rate(self) -> float:
+        """Bad rows as a percentage of the rows judged."""
+        judged = self.received - self.skipped
+        return 100 * self.rejected / judged if judged else 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {field.name: getattr(self, field.name) for field in Counts._meta.fields}
+
+
+class Batch(Resource, Counts):
+    """Files that become visible all at once or not at all."""
+
+    class Status(models.TextChoices):
+        STAGING = "staging"
+        SUCCESS = "success"
+        FAILED = "failed"
+        INACTIVE = "inactive", "Reverted"
+
+    id_digits = 32
+
+    dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="batches")
+    status = models.CharField(max_length=20, choices=Status, default=Status.STAGING)
+    completed_at = models.DateTimeField(null=True, blank=True)
+
+    # Frozen when the batch opens.
+    schema = OrderedJSONField()
+    mapping = models.JSONField()
+    format = models.JSONField()
+    diagnostics = models.BooleanField()
+    error_threshold = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
+
+    # Each has a code, a count and a description. A failed batch's cause comes first.
+    errors = models.JSONField(default=list, blank=True)
+    unread_columns = models.JSONField(default=list, blank=True)
+    replaced_rows = models.BigIntegerField(default=0)
+    replaced_files = models.IntegerField(default=0)
+    # Chosen on revert: whether its dataflow may load the same source data again.
+    reload_source = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name_plural = "batches"
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.schema, self.mapping, parse_format(self.format), self.diagnostics)
+
+    @property
+    def diagnostics_expire_at(self) -> datetime | None:
+        return self.completed_at and self.completed_at + DIAGNOSTICS_LIFETIME
+
+
+class BatchInput(Scoped):
+    """One version of one file in a batch. Stored rows carry its number."""
+
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="inputs")
+    number = models.IntegerField()
+    path = models.TextField()
+    version = models.TextField()
+    size = models.BigIntegerField()
+    received = models.BigIntegerField(default=0)
+    rejected = models.BigIntegerField(default=0)
+    replaced_by = models.ForeignKey(Batch, models.PROTECT, "+", null=True, blank=True)
+
+    class Meta:
+        ordering = ["batch_id", "number"]
+
+    def __str__(self) -> str:
+        return self.path

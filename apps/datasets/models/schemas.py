@@ -1,0 +1,65 @@
+from django.db import models
+
+from apps.orgs.models import NamedResource, Resource
+from apps.orgs.models.fields import OrderedJSONField
+from forebay.engine.schema.fields import Field
+from forebay.engine.schema.parse import parse_schema
+
+
+class FieldGroup(NamedResource):
+    """Fields that schemas share: a field group, or a class of the tenant's own."""
+
+    id_digits = 32
+
+    is_class = models.BooleanField(default=False)
+    definition = OrderedJSONField()
+
+    @property
+    def reference(self) -> str:
+        """What a schema's `$ref` calls it. It is an identifier, and never fetched."""
+        tenant = self.sandbox.organisation.slug.replace("-", "")
+        kind = "classes" if self.is_class else "mixins"
+        return f"https://ns.adobe.com/{tenant}/{kind}/{self.public_id}"
+
+
+class Schema(NamedResource):
+    class Behaviour(models.TextChoices):
+        RECORD = "record"
+        TIME_SERIES = "time-series"
+
+    id_digits = 32
+
+    definition = OrderedJSONField(help_text="As given, with its references.")
+    document = OrderedJSONField(help_text="With every reference resolved.")
+    behaviour = models.CharField(max_length=20, choices=Behaviour)
+
+    @property
+    def root(self) -> Field:
+        return parse_schema(self.document)
+
+
+class IdentityField(Resource):
+    id_digits = 40
+
+    schema = models.ForeignKey(Schema, models.CASCADE, related_name="identities")
+    path = models.TextField()
+    namespace = models.CharField(max_length=100)
+    is_primary = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["schema", "path"],
+                name="one_identity_a_field",
+                violation_error_message="This field is already an identity.",
+            ),
+            models.UniqueConstraint(
+                fields=["schema"],
+                condition=models.Q(is_primary=True),
+                name="one_primary_identity",
+                violation_error_message="A schema has only one primary identity.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.namespace})"

@@ -1,0 +1,67 @@
+from django.db import models
+
+from apps.jobs.models import Job
+from apps.orgs.models import Scoped
+
+
+class Installation(models.Model):
+    """The one row that ties this database to its lake and its key."""
+
+    public_id = models.CharField(max_length=64)
+    key_fingerprint = models.CharField(max_length=64)
+    commits = models.BigIntegerField(default=0)
+    # The count that the lake is known to hold. Null until the lake has been marked.
+    marked = models.BigIntegerField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.public_id
+
+
+class Table(Scoped):
+    """Immutable Parquet files, and the totals of those that are live."""
+
+    version = models.BigIntegerField(default=0)
+    rows = models.BigIntegerField(default=0)
+    size = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Table {self.pk}"
+
+    @property
+    def live_files(self) -> models.QuerySet["DataFile"]:
+        """In the order in which their rows were loaded."""
+        return self.files.filter(removed_in=None).order_by("batch_id", "rank")
+
+
+class DataFile(Scoped):
+    table = models.ForeignKey(Table, models.PROTECT, related_name="files")
+    key = models.CharField(max_length=300, unique=True)
+    rows = models.BigIntegerField()
+    size = models.BigIntegerField()
+    # Whose rows it holds, its place among that batch's files, and the inputs that it spans.
+    batch = models.ForeignKey("datasets.Batch", models.PROTECT, related_name="files")
+    rank = models.IntegerField()
+    first_input = models.IntegerField()
+    last_input = models.IntegerField()
+    # A batch that replaces rows writes again the files that held them.
+    written_by = models.ForeignKey("datasets.Batch", models.PROTECT, related_name="+")
+    replaced_by = models.ForeignKey("datasets.Batch", models.PROTECT, "+", null=True, blank=True)
+    added_in = models.BigIntegerField()
+    removed_in = models.BigIntegerField(null=True, blank=True)
+    # When the sweeper may take a removed file, and whether it has begun to.
+    kept_until = models.DateTimeField(null=True, blank=True, db_index=True)
+    is_swept = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class StagingFolder(Scoped):
+    """Where an attempt is writing. Its commit deletes this row; otherwise the folder is swept."""
+
+    key = models.CharField(max_length=300, unique=True)
+    job = models.ForeignKey(Job, models.PROTECT, related_name="+")
+    lease = models.CharField(max_length=32)
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,78 @@
+"""Whether a batch may land, and its errors in words."""
+
+from decimal import Decimal
+from typing import Any
+
+from forebay.engine.errors import Code
+from forebay.engine.plan import Outcome
+
+_TITLES = {
+    Code.UNPARSABLE: "The row cannot be parsed",
+    Code.REQUIRED: "A required field is missing",
+    Code.TYPE: "A value does not fit its field's type",
+    Code.ENUM: "A value is not one of those allowed",
+    Code.PATTERN: "A value does not match its pattern",
+    Code.RANGE: "A value is out of range",
+    Code.FORMAT: "A value is not in its field's format",
+    Code.UNKNOWN_FIELD: "The schema has no such field",
+    Code.MAPPING: "A calculated field failed",
+}
+_REASONS_SHOWN = 5
+
+
+def is_over_threshold(outcome: Outcome, threshold: Decimal | None) -> bool:
+    return outcome.rejected * 100 > (threshold or 0) * outcome.received
+
+
+def error_entry(code: Code, count: int, description: str) -> dict[str, Any]:
+    return {"code": code.value, "count": count, "description": description}
+
+
+def list_errors(
+    outcome: Outcome, threshold: Decimal | None, diagnostics: bool
+) -> list[dict[str, Any]]:
+    errors = []
+    if is_over_threshold(outcome, threshold):
+        held_back = outcome.received - outcome.rejected
+        errors.append(error_entry(Code.OVER_THRESHOLD, held_back, _refusal(outcome, threshold)))
+    if diagnostics:
+        errors += [
+            error_entry(code, count, _describe(code, outcome))
+            for code, count in outcome.codes.most_common()
+        ]
+    elif outcome.rejected:
+        message = "Rows failed. Switch error diagnostics on to see why."
+        errors.append(error_entry(Code.NO_DIAGNOSTICS, outcome.rejected, message))
+    return errors
+
+
+def percent(value: float | Decimal) -> str:
+    return "under 0.01%" if 0 < value < 0.005 else f"{round(float(value), 2):g}%"
+
+
+def _refusal(outcome: Outcome, threshold: Decimal | None) -> str:
+    bad, total = outcome.rejected, outcome.received
+    verb = "is" if bad == 1 else "are"
+    share = f"{bad:,} of {total:,} rows ({percent(100 * bad / total)}) {verb} bad"
+    good = ", not even the good rows" if bad < total else ""
+    if threshold is None:
+        return (
+            f"{share}, so nothing was stored{good}. To keep good rows and set bad ones aside, "
+            "switch partial ingestion on by giving an error threshold (--error-threshold)."
+        )
+    return (
+        f"{share}, above the error threshold of {percent(threshold)}, so nothing was stored{good}. "
+        "Correct the source or the mapping, or raise the threshold."
+    )
+
+
+def _describe(code: Code, outcome: Outcome) -> str:
+    faults = [(fault, rows) for fault, rows in outcome.faults.most_common() if fault.code is code]
+    reasons = [
+        f"{fault.field}{': ' if fault.field else ''}{fault.reason.rstrip('.')}"
+        + (f" ({rows:,})" if len(faults) > 1 else "")
+        for fault, rows in faults[:_REASONS_SHOWN]
+    ]
+    if len(faults) > _REASONS_SHOWN:
+        reasons.append(f"and {len(faults) - _REASONS_SHOWN:,} more")
+    return f"{_TITLES.get(code, 'The row was rejected')}. {'; '.join(reasons)}."

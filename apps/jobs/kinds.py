@@ -1,0 +1,34 @@
+"""The kinds of job. An app declares its own in its `jobs` module."""
+
+from datetime import timedelta
+from typing import ClassVar
+
+from apps.jobs.lease import Lease
+from forebay.engine.errors import Failure
+
+KINDS: dict[str, type["JobKind"]] = {}
+
+
+class NotYet(Exception):
+    """The job must wait its turn. This does not use up an attempt."""
+
+
+class JobKind:
+    name: ClassVar[str]
+    # The wait before each further attempt after a passing failure, in seconds.
+    backoff: ClassVar[tuple[float, ...]] = ()
+    every: ClassVar[timedelta | None] = None
+    # Whether it is short enough for a command to do when no worker is running.
+    is_errand: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.name] = cls
+
+    def __init__(self, subject_id: int) -> None:
+        self.subject_id = subject_id
+
+    def run(self, lease: Lease) -> None:
+        raise NotImplementedError
+
+    def give_up(self, failure: Failure) -> None:
+        """Records that the last attempt failed, in the transaction that ends the job."""

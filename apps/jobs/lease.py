@@ -1,0 +1,78 @@
+"""A running attempt's hold on its job."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.jobs.models import Job
+
+logger = logging.getLogger(__name__)
+
+# An attempt that shows no progress for this long is stuck, and its lease is left to lapse.
+STALL_SECONDS = 600
+
+
+class LeaseLost(Exception):
+    """The job was taken from this attempt, which must stop and leave no trace."""
+
+
+def lease_end() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.FOREBAY_LEASE_SECONDS)
+
+
+class Lease:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.token = job.lease
+        self._progressed_at = time.monotonic()
+        self._lost = False
+
+    @property
+    def held(self) -> QuerySet[Job]:
+        """The job's row, for as long as this attempt holds it."""
+        return Job.objects.filter(pk=self.job.pk, state=Job.State.RUNNING, lease=self.token)
+
+    def touch(self) -> None:
+        """Reports progress."""
+        if self._lost:
+            raise LeaseLost
+        self._progressed_at = time.monotonic()
+
+    def hold(self) -> None:
+        """Makes the current transaction depend on this attempt still having the job."""
+        if not self.held.update(lease_until=lease_end()):
+            raise LeaseLost
+
+    def finish(self) -> None:
+        """Ends the job. Call it in the transaction that stores the job's result."""
+        if not self.held.update(state=Job.State.DONE, lease="", ended_at=timezone.now()):
+            raise LeaseLost
+
+    @contextmanager
+    def renewing(self) -> Iterator[None]:
+        stop = threading.Event()
+        thread = threading.Thread(target=self._renew, args=(stop,), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _renew(self, stop: threading.Event) -> None:
+        while not self._lost and not stop.wait(settings.FOREBAY_LEASE_SECONDS / 6):
+            if time.monotonic() - self._progressed_at < STALL_SECONDS:
+                try:
+                    self._lost = not self.held.update(lease_until=lease_end())
+                except DatabaseError:
+                    logger.warning("Could not renew the lease of %s", self.job, exc_info=True)
+                finally:
+                    connection.close()

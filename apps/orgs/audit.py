@@ -1,0 +1,36 @@
+"""Writes changes, and the audit log's record of them."""
+
+from django.db import models, transaction
+
+from apps.orgs.actors import Actor
+from apps.orgs.models import AuditEntry, Organisation, Resource, Sandbox
+
+
+def log_change(actor: Actor, action: str, asset: models.Model, detail: str = "") -> None:
+    sandbox = asset if isinstance(asset, Sandbox) else getattr(asset, "sandbox", None)
+    owner = sandbox or asset
+    organisation = getattr(owner, "organisation", None)
+    # Saved without the manager, since a change to an organisation has no sandbox in scope.
+    AuditEntry(
+        organisation=owner if isinstance(owner, Organisation) else organisation,
+        sandbox=sandbox,
+        actor=str(actor),
+        action=action,
+        asset_type=str(asset._meta.verbose_name),
+        asset_id=getattr(asset, "public_id", asset.pk),
+        asset_name=str(asset),
+        detail=detail,
+    ).save()
+
+
+@transaction.atomic
+def save_change(actor: Actor, asset: models.Model, action: str = "", detail: str = "") -> None:
+    """Validates, saves and audits. The action is Create or Update unless one is given."""
+    is_new = asset._state.adding
+    if isinstance(asset, Resource):
+        asset.updated_by, asset.updated_client = actor.user, actor.client
+        if is_new:
+            asset.created_by, asset.created_client = actor.user, actor.client
+    asset.full_clean()
+    asset.save()
+    log_change(actor, action or ("Create" if is_new else "Update"), asset, detail)

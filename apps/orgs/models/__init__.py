@@ -1,0 +1,19 @@
+from apps.orgs.models.access import AccessToken, ApiClient, Membership, Role, SignInLink
+from apps.orgs.models.audit import AuditEntry
+from apps.orgs.models.scoped import NamedResource, Resource, Scoped
+from apps.orgs.models.tenants import Organisation, Sandbox, User
+
+__all__ = [
+    "AccessToken",
+    "ApiClient",
+    "AuditEntry",
+    "Membership",
+    "NamedResource",
+    "Organisation",
+    "Resource",
+    "Role",
+    "Sandbox",
+    "Scoped",
+    "SignInLink",
+    "User",
+]

@@ -1,0 +1,89 @@
+import secrets
+
+from django.db import models
+
+from apps.orgs.models.tenants import Organisation, Sandbox, User
+from apps.orgs.permissions import PRESETS, Preset
+
+
+def new_client_id() -> str:
+    return secrets.token_hex(16)
+
+
+class Role(models.Model):
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="roles")
+    name = models.CharField(max_length=100)
+    preset = models.CharField(
+        max_length=20, choices=Preset, blank=True, help_text="Includes this built-in set."
+    )
+    permissions = models.JSONField(default=list, blank=True)
+    all_sandboxes = models.BooleanField(default=False)
+    sandboxes = models.ManyToManyField(Sandbox, blank=True, related_name="roles")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["organisation", "name"], name="role_name_is_unique")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.organisation.slug}: {self.name}"
+
+    @property
+    def granted(self) -> set[str]:
+        return {*PRESETS.get(self.preset, ()), *self.permissions}
+
+
+class Membership(models.Model):
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    roles = models.ManyToManyField(Role, blank=True, related_name="memberships")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["organisation", "user"], name="one_membership_each")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.organisation}"
+
+
+class ApiClient(models.Model):
+    public_id = models.CharField(
+        "client id", max_length=64, unique=True, default=new_client_id, editable=False
+    )
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="clients")
+    name = models.CharField(max_length=200)
+    secret_hash = models.CharField(max_length=64, editable=False)
+    roles = models.ManyToManyField(Role, blank=True, related_name="clients")
+    is_active = models.BooleanField("active", default=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "API client"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Ticket(models.Model):
+    """A random secret that expires. Only its hash is stored."""
+
+    secret_hash = models.CharField(max_length=64, unique=True, editable=False)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+
+class AccessToken(Ticket):
+    client = models.ForeignKey(ApiClient, models.CASCADE, related_name="tokens")
+
+    def __str__(self) -> str:
+        return f"Token of {self.client}"
+
+
+class SignInLink(Ticket):
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Sign-in link for {self.user}"

@@ -1,0 +1,17 @@
+import json
+from typing import Any
+
+from django.db import models
+
+
+class OrderedJSONField(models.Field):
+    """JSON kept as text. PostgreSQL's jsonb would reorder a schema's fields."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str, *_: object) -> Any:
+        return json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str:
+        return json.dumps(value)

@@ -1,0 +1,127 @@
+"""Accounts: adding, changing and testing them, and looking through their files."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+
+from django.conf import settings
+from django.core.exceptions import PermissionDenied, ValidationError
+
+from apps.orgs.actors import Actor
+from apps.orgs.audit import save_change
+from apps.orgs.models import Sandbox
+from apps.orgs.permissions import Permission
+from apps.sources.models import Account
+from forebay.connectors.base import Entry, FileConnector, Policy
+from forebay.connectors.registry import connector_class
+from forebay.engine.errors import DefinitionError, Failure
+
+LISTING_LIMIT = 1000
+SEARCH_LIMIT = 20_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    folder: str
+    entries: list[Entry]
+    is_cut: bool  # There may be more than these.
+
+
+@contextmanager
+def source_errors() -> Iterator[None]:
+    """Outside a run, a source that cannot be read is a form error."""
+    try:
+        yield
+    except (Failure, DefinitionError) as error:
+        raise ValidationError(str(error)) from error
+
+
+def connect(account: Account) -> FileConnector:
+    organisation = account.sandbox.organisation
+    policy = Policy(
+        trusted=account.is_trusted,
+        networks=(*settings.FOREBAY_ALLOWED_NETWORKS, *organisation.networks),
+        external_id=organisation.external_id,
+        reserved=(str(settings.FOREBAY_HOME), settings.FOREBAY_LAKE_URL),
+    )
+    return connector_class(account.kind)(account.settings | account.open_secrets(), policy)
+
+
+def create_account(
+    sandbox: Sandbox, kind: str, name: str, values: Mapping[str, str], *, actor: Actor
+) -> Account:
+    """`values` has the connector's settings and secrets. Only an account that works is saved."""
+    actor.require(Permission.MANAGE_SOURCES, sandbox)
+    account = Account(sandbox=sandbox, kind=kind, name=name, is_trusted=actor.is_operator)
+    _configure(account, values)
+    check_account(account, actor=actor)
+    save_change(actor, account)
+    return account
+
+
+def update_account(account: Account, name: str, values: Mapping[str, str], *, actor: Actor) -> None:
+    """A blank secret keeps its value, unless the host changes or other secrets are given."""
+    actor.require(Permission.MANAGE_SOURCES, account.sandbox)
+    if account.kind == Account.UPLOAD:
+        raise ValidationError("Uploads have no settings.")
+    declared = connector_class(account.kind).settings
+    changed = {
+        setting
+        for setting in declared
+        if setting.locates
+        and not setting.secret
+        and values.get(setting.name, "").strip() != account.settings.get(setting.name, "")
+    }
+    if changed and account.is_trusted and not actor.is_operator:
+        raise PermissionDenied("The operator made this account, so only they may repoint it.")
+    secrets_given = any(values.get(setting.name) for setting in declared if setting.secret)
+    if not secrets_given and not any(setting.is_host for setting in changed):
+        values = {**values, **account.open_secrets()}
+    account.name = name
+    _configure(account, values)
+    check_account(account, actor=actor)
+    save_change(actor, account, detail="Changed its credentials" if secrets_given else "")
+
+
+def check_account(account: Account, *, actor: Actor) -> None:
+    actor.require(Permission.MANAGE_SOURCES, account.sandbox)
+    with source_errors():
+        connect(account).test()
+
+
+def browse(account: Account, folder: str = "", search: str = "", *, actor: Actor) -> Listing:
+    """What is in a folder, or with `search`, the files at any depth whose path contains it."""
+    actor.require(Permission.MANAGE_SOURCES, account.sandbox)
+    with source_errors():
+        connector = connect(account)
+        folder = folder or connector.root
+        if not search or folder == "/":
+            seen = list(islice(connector.children(folder), LISTING_LIMIT + 1))
+            is_cut = len(seen) > LISTING_LIMIT
+        else:
+            seen = list(islice(connector.walk(folder), SEARCH_LIMIT))
+            is_cut = len(seen) == SEARCH_LIMIT
+    found = [entry for entry in seen if search.casefold() in entry.path[len(folder) :].casefold()]
+    found.sort(key=lambda entry: (not entry.is_folder, entry.path))
+    return Listing(folder, found[:LISTING_LIMIT], is_cut or len(found) > LISTING_LIMIT)
+
+
+def _configure(account: Account, values: Mapping[str, str]) -> None:
+    plain: dict[str, str] = {}
+    secrets: dict[str, str] = {}
+    errors = {}
+    for setting in connector_class(account.kind).settings:
+        if setting.when and values.get(setting.when[0]) != setting.when[1]:
+            continue
+        value = values.get(setting.name, "").strip()
+        if setting.required and not value:
+            errors[setting.name] = "This field is required."
+        elif setting.choices and value not in dict(setting.choices):
+            errors[setting.name] = "Choose one of the options."
+        elif value:
+            (secrets if setting.secret else plain)[setting.name] = value
+    if errors:
+        raise ValidationError(errors)
+    account.settings = plain
+    account.seal_secrets(secrets)

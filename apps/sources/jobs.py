@@ -1,0 +1,63 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from apps.datasets.installation import writable_lake
+from apps.jobs.kinds import JobKind
+from apps.jobs.lease import Lease
+from apps.jobs.scope import every_sandbox
+from apps.sources.models import Survey, Upload
+from apps.sources.selections import data_inputs
+from apps.sources.uploads import UPLOAD_LIFETIME, discard_uploads
+from forebay.engine.errors import DefinitionError, Failure
+from forebay.engine.schema.infer import infer
+
+
+class ReadSurvey(JobKind):
+    name = "sources.survey"
+    backoff = (2,)
+
+    def run(self, lease: Lease) -> None:
+        row = Survey.objects.filter(pk=self.subject_id)
+        if not (survey := row.first()):
+            return
+        inputs = list(data_inputs(survey.selection))
+        total = sum(source.size for source in inputs) or 1
+
+        def progress(done: int) -> None:
+            lease.touch()
+            if not row.update(percent=min(99, 100 * done // total)):
+                raise Failure("A newer survey has replaced this one.")
+
+        try:
+            found = infer(inputs, survey.selection.format, progress)
+        except DefinitionError as error:
+            raise Failure(str(error)) from error
+        row.update(
+            state=Survey.State.DONE,
+            percent=100,
+            rows=found.rows,
+            schema=found.schema,
+            date_order=found.date_order,
+            ambiguous_dates=found.ambiguous_dates,
+            near_misses=found.near_misses,
+        )
+
+    def give_up(self, failure: Failure) -> None:
+        row = Survey.objects.filter(pk=self.subject_id)
+        row.update(state=Survey.State.FAILED, error=failure.message)
+
+
+class SweepUploads(JobKind):
+    name = "sources.sweep"
+    every = timedelta(hours=1)
+    is_errand = True
+
+    def run(self, lease: Lease) -> None:
+        writable_lake()
+        now = timezone.now()
+        # Uploads expire in every sandbox at once.
+        with every_sandbox():
+            discard_uploads(Upload.objects.filter(created_at__lt=now - UPLOAD_LIFETIME))
+            loose = Upload.objects.filter(selection=None, created_at__lt=now - timedelta(hours=6))
+            discard_uploads(loose)

@@ -1,0 +1,103 @@
+import json
+
+from django.db import models
+
+from apps.orgs.keys import credentials_cipher
+from apps.orgs.models import NamedResource, Resource, Scoped
+from apps.orgs.models.fields import OrderedJSONField
+from forebay.connectors.base import Entry
+from forebay.connectors.registry import connector_class
+from forebay.engine.formats.base import Format
+from forebay.engine.formats.propose import parse_format
+
+
+class Account(NamedResource):
+    """A source with its credentials."""
+
+    UPLOAD = "upload"
+
+    kind = models.CharField(max_length=30)
+    settings = models.JSONField(default=dict, blank=True)
+    sealed_secrets = models.TextField(blank=True, editable=False)
+    # Made by the operator: it may use private hosts and the server's own credentials.
+    is_trusted = models.BooleanField(default=False)
+
+    @property
+    def source_label(self) -> str:
+        return connector_class(self.kind).label
+
+    def open_secrets(self) -> dict[str, str]:
+        if not self.sealed_secrets:
+            return {}
+        return dict(json.loads(credentials_cipher().decrypt(self.sealed_secrets)))
+
+    def seal_secrets(self, secrets: dict[str, str]) -> None:
+        self.sealed_secrets = credentials_cipher().encrypt(json.dumps(secrets).encode()).decode()
+
+
+class Selection(Resource):
+    """A file or folder of an account, and how to read it. A folder's path ends in a slash."""
+
+    account = models.ForeignKey(Account, models.PROTECT, related_name="selections")
+    path = models.TextField()
+    format_settings = models.JSONField(default=dict, blank=True)
+
+    def __str__(self) -> str:
+        return "Uploaded files" if self.is_upload else self.path
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith("/")
+
+    @property
+    def is_upload(self) -> bool:
+        return self.account.kind == Account.UPLOAD
+
+    @property
+    def format(self) -> Format:
+        return parse_format(self.format_settings)
+
+    def takes(self, entry: Entry) -> bool:
+        """A folder's markers and empty objects are skipped. A file chosen by name never is."""
+        return entry.holds_data or not self.is_folder or self.is_upload
+
+
+class Survey(Scoped):
+    """What reading a whole selection showed of its columns. It holds no row values."""
+
+    class State(models.TextChoices):
+        READING = "reading"
+        DONE = "done"
+        FAILED = "failed"
+
+    selection = models.OneToOneField(Selection, models.CASCADE, related_name="survey")
+    state = models.CharField(max_length=10, choices=State, default=State.READING)
+    percent = models.PositiveSmallIntegerField(default=0)
+    error = models.TextField(blank=True)
+    rows = models.BigIntegerField(default=0)
+    schema = OrderedJSONField(default=dict, blank=True)
+    date_order = models.CharField(max_length=3, blank=True)
+    ambiguous_dates = models.JSONField(default=list, blank=True)
+    # Text columns that nearly fit a type: {column: [type, values that do not fit]}.
+    near_misses = models.JSONField(default=dict, blank=True)
+
+    def __str__(self) -> str:
+        return f"Survey of {self.selection}"
+
+
+class Upload(Scoped):
+    """A file that waits in the lake for a run. It has no selection until all of it is stored."""
+
+    selection = models.ForeignKey(Selection, models.SET_NULL, "uploads", null=True, blank=True)
+    name = models.CharField(max_length=255)
+    key = models.CharField(max_length=300, unique=True)
+    size = models.BigIntegerField(default=0)
+    digest = models.CharField(max_length=64, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.name, self.size, self.digest, self.created_at)

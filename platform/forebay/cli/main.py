@@ -1,0 +1,41 @@
+"""The `forebay` command."""
+
+import os
+import sys
+
+USAGE = """\
+usage: forebay COMMAND [options]
+
+  up             Start the portal and a worker, and print a sign-in link
+  web            Start only the portal and API
+  worker         Start only a worker
+  ingest         Load a file, a folder or an S3 prefix into a dataset, now
+  export         Write a dataset's records as JSON lines, CSV or Parquet
+  failed         Write a run's failed rows as JSON lines
+  signin-link    Print a one-time link that signs a person in
+  client create  Make credentials for the API
+
+`forebay COMMAND --help` gives its options. `forebay help` lists Django's commands too."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(USAGE)
+        sys.exit(0 if arguments else 2)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "forebay.settings"
+
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line, get_commands
+
+    try:
+        django.setup()
+    except (OSError, ValueError, ImproperlyConfigured) as error:
+        print(f"Forebay cannot start with these settings: {error}", file=sys.stderr)
+        sys.exit(2)
+    name = arguments[0].replace("-", "_")
+    if name != "help" and name not in get_commands():
+        print(f"There is no command {arguments[0]}.\n\n{USAGE}", file=sys.stderr)
+        sys.exit(2)
+    execute_from_command_line(["forebay", name, *arguments[1:]])

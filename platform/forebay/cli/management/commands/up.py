@@ -1,0 +1,77 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from apps.orgs.credentials import create_sign_in_link
+from forebay.cli import base
+from forebay.cli.serving import add_address_options, claim_address
+
+# Time for a run to finish after a request to stop. One that is cut short runs again later.
+DRAIN_SECONDS = 20
+
+
+class Command(base.Command):
+    help = "Start the portal and a worker, and print a link that signs the operator in."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_address_options(parser)
+        super().add_arguments(parser)
+
+    def perform(self, options: dict[str, Any]) -> None:
+        host, port = options["host"], options["port"]
+        address = claim_address(host, port)
+        stop = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: stop.set())
+        children = [_start("web", "--host", host, "--port", str(port)), _start("worker")]
+        try:
+            announced = False
+            while not stop.wait(0.5 if announced else 0.1):
+                if ended := [child for child in children if child.poll() is not None]:
+                    raise CommandError(f"Process {ended[0].pid} ended, so Forebay is stopping.")
+                if not announced and _answers(address, port):
+                    self._announce()
+                    announced = True
+        finally:
+            for child in children:
+                child.terminate()
+            for child in children:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(DRAIN_SECONDS)
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+
+    def _announce(self) -> None:
+        assert self.actor.user
+        link = create_sign_in_link(self.actor.user, actor=self.actor)
+        lines = [
+            f"Forebay is running, with its data in {settings.FOREBAY_HOME}. Ctrl-C stops it.",
+            "Sign in with this link, which works once:",
+            f"\n    {link}\n",
+        ]
+        if not settings.FOREBAY_SENDS_EMAIL:
+            lines.append("EMAIL_URL is not set, so alerts show only in the portal.")
+        self.stdout.write("\n".join(lines))
+        self.stdout.flush()
+
+
+def _start(*arguments: str) -> subprocess.Popen[bytes]:
+    # A group of its own keeps Ctrl-C from reaching django-q2's children, which it would kill.
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "forebay.cli", *arguments], process_group=0
+    )
+
+
+def _answers(address: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((address, port), timeout=1):
+        return True
+    return False

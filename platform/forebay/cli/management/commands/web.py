@@ -1,0 +1,32 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.db import connections
+from granian import Granian
+from granian.constants import Interfaces
+from granian.log import LogLevels
+
+from forebay.cli import base
+from forebay.cli.serving import add_address_options, claim_address
+
+
+class Command(base.Command):
+    help = "Serve the portal, the API and the admin. Runs also need a `forebay worker`."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_address_options(parser)
+        super().add_arguments(parser)
+
+    def perform(self, options: dict[str, Any]) -> None:
+        address = claim_address(options["host"], options["port"])
+        connections.close_all()
+        Granian(
+            "forebay.wsgi:application",
+            address=address,
+            port=options["port"],
+            interface=Interfaces.WSGI,
+            blocking_threads=16,
+            log_level=LogLevels.error,
+            respawn_failed_workers=True,
+            workers_kill_timeout=5,
+        ).serve()

@@ -1,0 +1,160 @@
+"""Django's settings, made from the variables in docs/configuration.md."""
+
+import hmac
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+
+from forebay.home import open_home, read_key, served_url
+
+env = environ.Env()
+
+FOREBAY_HOME = open_home()
+FOREBAY_KEY: str = env.str("FOREBAY_KEY", "") or read_key(FOREBAY_HOME)
+FOREBAY_LAKE_URL: str = env.str("FOREBAY_LAKE_URL", "") or str(FOREBAY_HOME / "lake")
+FOREBAY_URL: str = (env.str("FOREBAY_URL", "") or served_url(FOREBAY_HOME)).rstrip("/")
+FOREBAY_ALLOWED_NETWORKS = [
+    ip_network(network.strip()) for network in env.list("FOREBAY_ALLOWED_NETWORKS", default=[])
+]
+FOREBAY_LEASE_SECONDS: float = env.float("FOREBAY_LEASE_SECONDS", 30)
+
+DEBUG = False
+SECRET_KEY = hmac.new(FOREBAY_KEY.encode(), b"django", "sha256").hexdigest()
+
+_url = urlsplit(FOREBAY_URL)
+_host = _url.hostname or ""
+ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, "127.0.0.1", "localhost", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+
+INSTALLED_APPS = [
+    "forebay.cli",
+    "apps.jobs",
+    "apps.orgs",
+    "apps.datasets",
+    "apps.sources",
+    "apps.dataflows",
+    "apps.monitoring",
+    "apps.alerts",
+    "apps.portal",
+    "apps.api",
+    "forebay.admin_config.OperatorAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_q",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "apps.orgs.admin_site.operator_scope",
+]
+
+ROOT_URLCONF = "forebay.urls"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+_database: dict[str, Any] = {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": FOREBAY_HOME / "forebay.sqlite3",
+}
+if env.str("DATABASE_URL", ""):
+    _database = env.db("DATABASE_URL")
+if _database["ENGINE"].endswith("sqlite3"):
+    _database["OPTIONS"] = {
+        # Writers queue for the lock up front, so none fails half way through.
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=FULL;PRAGMA secure_delete=ON",
+    }
+else:
+    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+DATABASES = {"default": {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True, **_database}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "orgs.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = "portal:sign-in"
+LOGIN_REDIRECT_URL = "/"
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+_package = Path(__file__).parent
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [
+    _package / "static" if (_package / "static").is_dir() else _package.parents[1] / "static"
+]
+WHITENOISE_USE_FINDERS = True
+
+# The mapping step posts several inputs for each of up to 10,000 columns.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 60_000
+
+FOREBAY_SENDS_EMAIL = bool(env.str("EMAIL_URL", ""))
+if FOREBAY_SENDS_EMAIL:
+    vars().update(env.email("EMAIL_URL"))
+EMAIL_TIMEOUT = 20
+DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "Forebay <forebay@localhost>")
+
+# The job row is the truth, so django-q2 keeps no results and its own retry is out of reach.
+Q_CLUSTER = {
+    "name": "forebay",
+    "orm": "default",
+    "workers": env.int("FOREBAY_WORKERS", 4),
+    "queue_limit": 1,
+    "poll": 0.05,
+    "timeout": 24 * 3600,
+    "retry": 48 * 3600,
+    "ack_failures": True,
+    "save_limit": -1,
+    "scheduler": False,
+    "max_rss": 500_000,
+    "log_level": "WARNING",
+}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["apps.api.authentication.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.api.negotiation.AlwaysJson",
+    "EXCEPTION_HANDLER": "apps.api.errors.handle",
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "forebay.logs.ValueFreeFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # A refused request's line would hold its path, which may be a sign-in link.
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

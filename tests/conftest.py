@@ -1,0 +1,61 @@
+import shutil
+
+import pytest
+
+from apps.orgs.actors import inside
+from tests import factories
+from tests.servers import Installation, S3Server, SmtpServer
+
+
+@pytest.fixture
+def lake(settings, tmp_path_factory):
+    """An empty folder, to go with each test's empty database."""
+    folder = tmp_path_factory.mktemp("lake")
+    settings.FOREBAY_LAKE_URL = str(folder)
+    return folder
+
+
+@pytest.fixture
+def prod(db, lake):
+    """A new organisation's sandbox, not in scope: for tests that send requests."""
+    return factories.make_organisation()
+
+
+@pytest.fixture
+def sandbox(prod):
+    """That sandbox, in scope: for tests that call services."""
+    with inside(prod):
+        yield prod
+
+
+@pytest.fixture(scope="session")
+def s3():
+    server = S3Server()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def smtp(settings):
+    """A mail server, which this process is set up to use."""
+    server = SmtpServer()
+    settings.FOREBAY_SENDS_EMAIL = True
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("template") / "home"
+    assert Installation(home).run("signin-link").returncode == 0
+    return home
+
+
+@pytest.fixture
+def forebay(migrated_home, tmp_path):
+    """An installation of its own, with no data yet."""
+    installation = Installation(shutil.copytree(migrated_home, tmp_path / "home"))
+    yield installation
+    installation.stop()

@@ -1,0 +1,149 @@
+"""Real servers for the tests, all on loopback."""
+
+import email
+import email.policy
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import boto3
+from aiosmtpd.controller import Controller
+
+FOREBAY = str(Path(sys.executable).with_name("forebay"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "Gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class S3Server:
+    """moto in server mode, in a process of its own."""
+
+    def __init__(self):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        wait_for(lambda: listens(port))
+        self.client = self.connect("s3")
+        # An account's settings, and the variables that make this the server's own AWS.
+        self.account = {
+            "auth": "keys",
+            "access_key": "AKIATEST",
+            "secret_key": "s3-secret-of-the-tests",
+            "endpoint": self.url,
+        }
+        self.environment = {
+            "AWS_ACCESS_KEY_ID": "AKIASERVER",
+            "AWS_SECRET_ACCESS_KEY": "server-secret",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": self.url,
+        }
+
+    def connect(self, service):
+        session = boto3.Session("AKIATEST", "secret", region_name="us-east-1")
+        return session.client(service, endpoint_url=self.url)
+
+    def new_bucket(self):
+        name = f"bucket-{uuid.uuid4().hex[:12]}"
+        self.client.create_bucket(Bucket=name)
+        return name
+
+    def put(self, bucket, key, content):
+        self.client.put_object(Bucket=bucket, Key=key, Body=content)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class SmtpServer:
+    """Keeps what it is sent. It first gives each reply in `refusals` to one message."""
+
+    def __init__(self):
+        self.messages, self.refusals = [], []
+        self.port = free_port()
+        self.url = f"smtp://127.0.0.1:{self.port}"
+        self.controller = Controller(self, hostname="127.0.0.1", port=self.port)
+        self.controller.start()
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refusals:
+            return self.refusals.pop(0)
+        content = envelope.content.replace(b"\r\n", b"\n")
+        self.messages.append(email.message_from_bytes(content, policy=email.policy.default))
+        return "250 OK"
+
+    def stop(self):
+        self.controller.stop()
+
+
+class Installation:
+    """A Forebay with a home of its own, used only through its commands."""
+
+    def __init__(self, home):
+        self.home = home
+        self.environment = os.environ | {"FOREBAY_HOME": str(home), "DATABASE_URL": ""}
+        self.processes = []
+
+    def run(self, *arguments, **options):
+        return subprocess.run(
+            [FOREBAY, *map(str, arguments)],
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
+
+    def start(self, *arguments):
+        self.log = self.home.parent / f"{arguments[0]}-{len(self.processes)}.log"
+        with self.log.open("w") as log:
+            process = subprocess.Popen(
+                [FOREBAY, *map(str, arguments)],
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+        self.processes.append(process)
+        return process
+
+    def up(self):
+        """Starts the portal and a worker, and returns the printed sign-in link."""
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        process = self.start("up", "--port", port)
+
+        def link():
+            assert process.poll() is None, self.log.read_text()
+            return re.search(r"http\S+/sign-in/\S+", self.log.read_text())
+
+        return wait_for(link)[0]
+
+    def stop(self):
+        for process in self.processes:
+            process.terminate()
+            process.wait(60)
