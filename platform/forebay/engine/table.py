@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forebay.engine.convert.columns import convert_columns
@@ -40,10 +39,11 @@ def rewrite_without(
     lake: Lake, key: str, root: Field, inputs: Collection[int], *, to: str
 ) -> StoredFile | None:
     """Copies a file without the rows of these inputs. None, and no file, if no row is left."""
-    unwanted = pa.array(inputs, pa.int64())
+    unwanted = list(inputs)
     with Writer(lake, lambda _: to, file_bytes=None) as writer:
         for batch in read_table(lake, [key], root, hidden=True):
-            writer.write(pa.table(batch.filter(pc.invert(pc.is_in(batch[INPUT], unwanted)))))
+            kept = ~pl.Series(batch[INPUT]).is_in(unwanted)
+            writer.write(pa.table(batch.filter(kept.to_arrow())))
     return writer.files[0] if writer.files else None
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from types import TracebackType
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forebay.engine.formats.base import POSITION
@@ -136,7 +135,8 @@ class _File:
             self._parquet.write_table(table)
         self._rows += table.num_rows
         self._chunks += table.num_columns
-        self._inputs += pc.min_max(table[INPUT]).as_py().values()
+        inputs = pl.Series(table[INPUT])
+        self._inputs += [cast(int, inputs.min()), cast(int, inputs.max())]
 
     def is_full(self, limit: int) -> bool:
         return self._out.tell() >= limit or self._chunks >= MAX_CHUNKS
