@@ -123,7 +123,7 @@ def reference(body, width):
             cells, used = None, 1
         if cells and len(cells) == width:
             rows.append((at + 2, *(cell or None for cell in cells)))
-        elif cells != []:
+        elif lines[at].strip(" \r\n"):
             failed.append(at + 2)
         at += used
     return rows, failed

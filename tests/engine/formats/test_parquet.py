@@ -1,5 +1,6 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import polars as pl
 import pyarrow as pa
@@ -64,6 +65,23 @@ def test_decimal_too_wide_for_polars_arrives_as_its_digits():
 def test_repeated_and_reserved_names_are_told_apart():
     data = parquet_bytes(pa.table([[1], [2], [3]], names=["a", "a", "_fb_position"]))
     assert read(data, "a a_2 source_fb_position", PARQUET).rows == [(1, 2, 3)]
+
+
+def test_uuid_is_text_and_an_offset_zone_keeps_its_instant():
+    key = UUID(int=2**100 + 7)
+    assert read(column([key.bytes], pa.uuid()), "a", PARQUET).rows == [(str(key),)]
+    zoned = column([0], pa.timestamp("ms", "+05:30"))
+    assert read(zoned, "a", PARQUET).rows == [(datetime(1970, 1, 1, tzinfo=UTC),)]
+
+
+def test_field_named_like_a_pattern_is_an_ordinary_one():
+    row = {"*": 1, "^b$": 2}
+    assert read(column([row]), {"a": pl.Struct(dict.fromkeys(row, TEXT))}, PARQUET).rows == [(row,)]
+
+
+def test_map_with_a_repeated_key_is_refused():
+    data = column([[[("k", 1), ("k", 2)]]], pa.list_(pa.map_(pa.string(), pa.int8())))
+    assert "same key" in refusal(data, {"a": pl.List(pl.Map(TEXT, TEXT))}, PARQUET).message
 
 
 def test_missing_column_is_refused():

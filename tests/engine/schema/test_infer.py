@@ -171,6 +171,7 @@ def test_json_that_gives_no_schema_is_refused(content):
         ([pa.array([1], pa.timestamp("ns"))], "string"),
         ([pa.array([time(7, 5)])], "string"),
         ([pa.array([None], pa.int32())], "int"),
+        ([pa.array([], pa.int32())], "int"),
         ([pa.array([None])], "string"),
         ([pa.array([[("k", [1])]], pa.map_(pa.string(), pa.list_(pa.int8())))], "map"),
         ([pa.array([1], pa.int8()), pa.array([1], pa.int32())], "int"),

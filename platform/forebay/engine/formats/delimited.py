@@ -200,9 +200,9 @@ class _Parser:
     def _misfits(
         self, data: bytes, line: int, positions: pl.Series, known: list[Unreadable]
     ) -> list[Unreadable]:
-        """The rows at `positions`, but for empty lines and those that have failed already."""
+        """The rows at `positions`, but for blank lines and those that have failed already."""
         lines = split_lines(data)
-        filled = lines.gather(positions - line).str.strip_chars("\r") != ""
+        filled = lines.gather(positions - line).str.strip_chars(" \r") != ""
         positions = positions.filter(filled & ~positions.is_in([row.position for row in known]))
         misfits = []
         for position, start in zip(

@@ -29,7 +29,7 @@ def parquet_schema(input: Input) -> dict[str, pl.DataType]:
 
 def parquet_pieces(input: Input, wanted: Wanted, size: int) -> Iterator[Piece]:
     with _open(input) as file:
-        headers, metadata = file.schema_arrow.names, file.metadata
+        headers, total = file.schema_arrow.names, file.metadata.num_rows
         names = distinct_names(headers)
         found = require_columns(input, wanted, dict.fromkeys(names))
         unread = frozenset((name,) for name in set(names) - set(found.values()))
@@ -37,21 +37,30 @@ def parquet_pieces(input: Input, wanted: Wanted, size: int) -> Iterator[Piece]:
         # pyarrow picks columns by name, so with a repeated name they are all read.
         picked = [header_of[name] for name in set(found.values())]
         columns = picked if len(set(headers)) == len(headers) else None
-        first, counted = 1, 0
-        for group in range(metadata.num_row_groups):
-            rows = _rows_per_piece(metadata.row_group(group), size)
-            for batch in file.iter_batches(rows, [group], columns, use_threads=False):
-                arrays = {
-                    name: batch.column(header_of[source] if columns else names.index(source))
-                    for name, source in found.items()
-                }
-                positions = range(first, first + len(batch))
-                first = positions.stop
-                done = input.size * (first - 1) // max(metadata.num_rows, 1)
-                yield partial(_parse, input, arrays, positions, wanted, unread, done - counted)
-                counted = done
-        if first - 1 != metadata.num_rows:
+        rows = counted = 0
+        for batch in _batches(file, columns, size):
+            arrays = {
+                name: batch.column(header_of[source] if columns else names.index(source))
+                for name, source in found.items()
+            }
+            positions = range(rows + 1, rows + 1 + len(batch))
+            rows += len(batch)
+            done = input.size * rows // total if total else input.size
+            yield partial(_parse, input, arrays, positions, wanted, unread, done - counted)
+            counted = done
+        if rows != total:
             raise refusal(input, "holds another number of rows than it says. Export it again.")
+
+
+def _batches(file: Any, columns: list[str] | None, size: int) -> Iterator[Any]:
+    """At least one, so that a file with no rows still shows its types."""
+    if not file.metadata.num_rows:
+        yield pa.RecordBatch.from_arrays(
+            [pa.nulls(0, field.type) for field in file.schema_arrow], schema=file.schema_arrow
+        )
+    for group in range(file.metadata.num_row_groups):
+        rows = _rows_per_piece(file.metadata.row_group(group), size)
+        yield from file.iter_batches(rows, [group], columns, use_threads=False)
 
 
 def _rows_per_piece(group: Any, size: int) -> int:
@@ -118,10 +127,25 @@ def _to_series(input: Input, array: Any) -> pl.Series:
     try:
         array.validate(full=True)
         plain = _plain(array.type)
-        return pl.Series("value", array if plain == array.type else array.cast(plain))
+        series = pl.Series("value", array if plain == array.type else array.cast(plain))
     except (pa.ArrowException, pl.exceptions.PolarsError):
         cause = "has a column that is damaged, or of a type that cannot be read. Export it again."
         raise refusal(input, cause) from None
+    if _repeats_a_key(series):
+        raise refusal(input, "has a map that holds the same key twice. Export it again.")
+    if isinstance(array.type, pa.UuidType):
+        return series.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+    return series
+
+
+def _repeats_a_key(series: pl.Series) -> bool:
+    """Rebuilding such a map would keep only the key's last value."""
+    if isinstance(series.dtype, pl.Map):
+        keys = series.map.keys()
+        return (keys.list.n_unique() < keys.list.len()).any() or _repeats_a_key(series.map.values())
+    if isinstance(series.dtype, pl.Struct):
+        return any(_repeats_a_key(member.alias("value")) for member in series.struct.unnest())
+    return isinstance(series.dtype, pl.List) and _repeats_a_key(series.explode())
 
 
 def _plain(kind: Any) -> Any:
@@ -139,6 +163,9 @@ def _plain(kind: Any) -> Any:
     if pa.types.is_decimal(kind):
         fits = kind.precision <= 38
         return pa.decimal128(kind.precision, kind.scale) if fits else pa.string()
+    if pa.types.is_timestamp(kind) and kind.tz:
+        # The same instant. polars refuses a zone that is only an offset.
+        return pa.timestamp(kind.unit, "UTC")
     return pa.float32() if pa.types.is_float16(kind) else kind
 
 
@@ -174,7 +201,10 @@ class _Reshaper:
         if isinstance(have, pl.Map):
             member, dtype = value.map.get(pl.lit(field.name)), have.value
         elif field.name in (present := have.to_schema()):
-            member, dtype = value.struct[list(present).index(field.name)], present[field.name]
+            member, dtype = (
+                _field(value, have, list(present).index(field.name)),
+                present[field.name],
+            )
         else:
             member, dtype = pl.lit(None), pl.Null
         return self.reshape(member, dtype, field.dtype, (*path, field.name)).alias(field.name)
@@ -185,7 +215,9 @@ class _Reshaper:
         entries = [
             pl.struct(
                 key=pl.lit(field.name),
-                value=self.reshape(value.struct[index], field.dtype, want.value, (*path, EACH)),
+                value=self.reshape(
+                    _field(value, have, index), field.dtype, want.value, (*path, EACH)
+                ),
             )
             for index, field in enumerate(have.fields)
             if field.dtype != pl.Null
@@ -196,6 +228,12 @@ class _Reshaper:
     def _refuse(self, path: Path, found: str) -> Exception:
         cause = f'has in column "{show_path(path)}" {found}. Change the mapping or the schema.'
         return refusal(self.input, cause, Code.TYPE)
+
+
+def _field(value: pl.Expr, have: pl.Struct, index: int) -> pl.Expr:
+    """By its place, since polars takes a name such as `*` for a pattern."""
+    places = [str(place) for place in range(len(have.fields))]
+    return value.struct.rename_fields(places).struct.field(places[index])
 
 
 def _noun(dtype: pl.DataType) -> str:

@@ -15,6 +15,7 @@ NEAR = 0.9
 
 # Conversion takes more than these, but would not give it back: `007`, `+1`, `yes`, `20240131`.
 _WHOLE = r"0|-?[1-9][0-9]*"
+_SMALL_WHOLE = r"0|-?[1-9][0-9]{0,14}"
 _NUMBER = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NOT_FINITE = r"NaN|nan|-?(?:inf|Inf|Infinity)"
 _BOOLEAN = r"(?i:true|false)"
@@ -151,6 +152,15 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
     """`quoted` values are JSON strings, which are never numbers or booleans."""
     values = values.drop_nulls()
     evidence = Evidence(len(values))
+    if not quoted:
+        # The commonest values, which need no further look.
+        small, values = _split(values, _SMALL_WHOLE)
+        evidence.wholes = evidence.finite = len(small)
+        evidence.before = _most(small.str.len_bytes()) if len(small) else 0
+        for kind in (Kind.LONG, Kind.DOUBLE, Kind.DECIMAL):
+            evidence.fits[kind, ""] = len(small)
+    if not len(values):
+        return evidence
     null_words = [*map(pl.escape_regex, format.null_words), *([] if quoted else [""])]
     blank = f"(?i:{'|'.join(null_words)})" if null_words else r"\b\B"
     day = _ISO_DAY if quoted else _DAY
@@ -165,7 +175,7 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
 
     wholes, values = _split(values, _WHOLE)
     fractions, values = _split(values, _NUMBER)
-    _weigh_numbers(evidence, wholes, fractions, format)
+    evidence.add(_weigh_numbers(wholes, fractions, format))
     days, values = _split(values, day)
     times, values = _split(values, f"(?:{day}){_TIME}")
     _weigh_dates(evidence, days, Kind.DATE, format)
@@ -176,12 +186,10 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
     return evidence
 
 
-def _weigh_numbers(
-    evidence: Evidence, wholes: pl.Series, fractions: pl.Series, format: Format
-) -> None:
-    evidence.wholes, evidence.finite = len(wholes), len(wholes) + len(fractions)
+def _weigh_numbers(wholes: pl.Series, fractions: pl.Series, format: Format) -> Evidence:
+    evidence = Evidence(wholes=len(wholes), finite=len(wholes) + len(fractions))
     if not evidence.finite:
-        return
+        return evidence
     scientific, fractions = _split(fractions, ".*[eE].*")
     long_wholes, long_fractions = (
         each.filter(each.str.len_bytes() > _SAFE_DIGITS) for each in (wholes, fractions)
@@ -199,6 +207,7 @@ def _weigh_numbers(
     evidence.after = _most(lengths - points - 1)
     digits = long.str.replace(".", "", literal=True).str.strip_chars("-0")
     evidence.significant = _most(digits.str.len_bytes())
+    return evidence
 
 
 def _weigh_dates(evidence: Evidence, values: pl.Series, kind: Kind, format: Format) -> None:
@@ -217,6 +226,10 @@ def _split(values: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
     if not len(values):
         return values, values
     matches = values.str.contains(rf"\A(?:{pattern})\z")
+    if matches.all():
+        return values, values.clear()
+    if not matches.any():
+        return values.clear(), values
     return values.filter(matches), values.filter(~matches)
 
 
