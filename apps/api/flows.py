@@ -1,0 +1,82 @@
+"""Dataflows, as AEP's flows."""
+
+from django.db.models import QuerySet
+
+from apps.api.flow_service import Collection
+from apps.api.properties import COMMON, Property
+from apps.api.wire import AUTHORS, Json, common, millis, present
+from apps.dataflows import selectors
+from apps.dataflows.filtersets import DataflowFilterSet
+from apps.dataflows.models import Dataflow, Run
+from apps.orgs.permissions import Permission
+
+FILE_FLOW_SPEC = {"id": "9753525b-82c7-4dce-8a9b-5ccfce2b9876", "version": "1.0"}
+LAKE_SPEC = {"id": "c604ff05-7f1a-43c0-8e18-33bf874cb11c", "version": "1.0"}
+CONNECTION_SPECS = {"s3": {"id": "ecadc60c-7455-4d87-84dc-2a0e293d997b", "version": "1.0"}}
+
+RUN_STATUSES = {
+    "queued": Run.Status.QUEUED,
+    "inProgress": Run.Status.RUNNING,
+    "success": Run.Status.SUCCESS,
+    "failed": Run.Status.FAILED,
+}
+
+
+def run_status(run: Run) -> str:
+    return next(name for name, status in RUN_STATUSES.items() if status == run.status)
+
+
+class Flows(Collection[Dataflow]):
+    name = "flows"
+    needs = {"GET": Permission.VIEW_SOURCES}
+    filterset_class = DataflowFilterSet
+    properties = COMMON | {"name": Property("name", sortable=True), "state": Property("state")}
+
+    def rows(self) -> QuerySet[Dataflow]:
+        return selectors.dataflows().exclude(state=Dataflow.State.DRAFT).select_related(*AUTHORS)
+
+    def show(self, rows: list[Dataflow]) -> list[Json]:
+        last_runs = selectors.last_runs(rows)
+        return [_flow(dataflow, last_runs.get(dataflow.pk)) for dataflow in rows]
+
+
+def _flow(dataflow: Dataflow, last_run: Run | None) -> Json:
+    assert dataflow.target and dataflow.mapping
+    selection, target, version = dataflow.selection, dataflow.target, dataflow.mapping
+    spec = present({"connectionSpec": CONNECTION_SPECS.get(selection.account.kind)})
+    source = {"id": selection.public_id, **spec}
+    source["baseConnection"] = {"id": selection.account.public_id, **spec}
+    threshold = dataflow.error_threshold
+    mapping = {"mappingId": version.mapping.public_id, "mappingVersion": version.number}
+    flow = {
+        "name": dataflow.name,
+        "description": dataflow.description,
+        "state": dataflow.state,
+        "flowSpec": FILE_FLOW_SPEC,
+        "sourceConnectionIds": [selection.public_id],
+        "targetConnectionIds": [target.public_id],
+        "transformations": [{"name": "Mapping", "params": mapping}],
+        "scheduleParams": {"startTime": int(dataflow.created_at.timestamp()), "frequency": "once"},
+        "options": present(
+            {
+                "partialIngestionPercent": None if threshold is None else float(threshold),
+                "errorDiagnosticsEnabled": dataflow.diagnostics or bool(threshold),
+            }
+        ),
+        "runs": f"/runs?property=flowId=={dataflow.public_id}",
+        "inheritedAttributes": {
+            "sourceConnections": [source],
+            "targetConnections": [{"id": target.public_id, "connectionSpec": LAKE_SPEC}],
+            "properties": {"isSourceFlow": True},
+        },
+    }
+    if last_run:
+        flow["lastRunDetails"] = present(
+            {
+                "id": last_run.public_id,
+                "state": run_status(last_run),
+                "startedAtUTC": millis(last_run.started_at),
+                "completedAtUTC": millis(last_run.completed_at),
+            }
+        )
+    return common(dataflow) | flow

@@ -1,0 +1,130 @@
+"""Runs, with their copy and promotion activities."""
+
+from django.db.models import Prefetch, QuerySet
+
+from apps.api.data_access import INPUT_FILES, ROW_ERRORS, SAMPLES, meta_url
+from apps.api.flow_service import Collection
+from apps.api.flows import FILE_FLOW_SPEC, RUN_STATUSES, run_status
+from apps.api.properties import COMMON, Property
+from apps.api.wire import AUTHORS, Json, common, from_millis, millis, present
+from apps.dataflows import selectors
+from apps.dataflows.filtersets import RunFilterSet
+from apps.dataflows.models import Run, RunBatch
+from apps.orgs.permissions import Permission
+from forebay.engine.errors import Code
+
+COPY, PROMOTION = "copyActivity", "promotionActivity"
+
+
+class Runs(Collection[Run]):
+    name = "runs"
+    needs = {"GET": Permission.VIEW_SOURCES}
+    filterset_class = RunFilterSet
+    properties = COMMON | {
+        "flowId": Property("dataflow__public_id"),
+        "metrics.statusSummary.status": Property("status", lambda name: RUN_STATUSES.get(name, "")),
+        "metrics.durationSummary.startedAtUTC": Property("started_at", from_millis),
+        "metrics.recordSummary.failedRecordCount": Property("failed", int),
+    }
+
+    def rows(self) -> QuerySet[Run]:
+        links = RunBatch.objects.select_related("batch").only("run", "batch__public_id")
+        runs = selectors.runs().select_related(*AUTHORS)
+        return runs.prefetch_related(Prefetch("batch_links", links))
+
+    def show(self, rows: list[Run]) -> list[Json]:
+        return [_run(run) for run in rows]
+
+
+def _run(run: Run) -> Json:
+    copy_failed = run.failed_step == Run.Step.COPY
+    errors = _errors(run)
+    if errors and not copy_failed:
+        message = f"{errors[0]['message']} The promotion activity lists each error."
+        errors = [{"code": "CONNECTOR-2001-500", "message": message}]
+    refs = {"activityRefs": [COPY if copy_failed else PROMOTION]}
+    metrics = _totals(run)
+    metrics["fileSummary"] |= refs
+    metrics["statusSummary"] = {"status": run_status(run), "errors": errors, **refs}
+    return common(run) | {
+        "flowId": run.dataflow.public_id,
+        "flowSpec": FILE_FLOW_SPEC,
+        "metrics": metrics,
+        "activities": [_copy(run)] if copy_failed else [_copy(run), _promotion(run)],
+    }
+
+
+def _totals(run: Run) -> Json:
+    return {
+        "durationSummary": present(
+            {"startedAtUTC": millis(run.started_at), "completedAtUTC": millis(run.completed_at)}
+        ),
+        "sizeSummary": {"inputBytes": run.input_bytes, "outputBytes": run.output_bytes},
+        "recordSummary": {
+            "inputRecordCount": run.received,
+            "outputRecordCount": run.ingested,
+            "failedRecordCount": run.failed,
+            "warningRecordCount": run.warnings,
+            "skippedRecordCount": run.skipped,
+        },
+        "fileSummary": {"inputFileCount": run.input_files, "outputFileCount": run.output_files},
+    }
+
+
+def _errors(run: Run) -> list[Json]:
+    """The summary or the cause, and then each code."""
+    errors = [
+        {"code": error["code"], "message": error["description"]}
+        | ({"recordCount": error["count"]} if error["count"] else {})
+        for error in run.errors
+    ]
+    if run.status == Run.Status.SUCCESS and run.failed:
+        message = f"{run.failed:,} rows failed and {run.ingested:,} were ingested."
+        errors.insert(0, {"code": Code.OVER_THRESHOLD, "message": message})
+    return errors
+
+
+def _copy(run: Run) -> Json:
+    window = {"windowStart": millis(run.window_start), "windowEnd": millis(run.started_at)}
+    status = "success" if run.failed_step == Run.Step.PROMOTION else run_status(run)
+    return {
+        "id": COPY,
+        "updatedAtUTC": millis(run.updated_at),
+        "durationSummary": _totals(run)["durationSummary"] | {"extensions": present(window)},
+        "sizeSummary": {"inputBytes": run.input_bytes, "outputBytes": run.bytes_read},
+        "fileSummary": {"inputFileCount": run.input_files, "outputFileCount": run.input_files},
+        "recordSummary": {"inputRecordCount": run.received, "outputRecordCount": run.received},
+        "statusSummary": {
+            "status": status,
+            "errors": _errors(run) if status == "failed" else [],
+            "extensions": {},
+        },
+        "sourceInfo": [{"id": run.dataflow.selection.public_id, "type": "SourceConnection"}],
+    }
+
+
+def _promotion(run: Run) -> Json:
+    assert run.dataflow.target
+    errors, batch_ids = _errors(run), [batch.public_id for batch in run.batches]
+    activity = _totals(run)
+    extensions: Json = {"errors": errors, "warnings": []}
+    for batch_id in batch_ids[:1]:
+        files = {"manifest": {"fileInfo": meta_url(batch_id, INPUT_FILES)}}
+        activity["fileSummary"]["extensions"] = files
+        extensions["manifest"] = {
+            "failedRecords": meta_url(batch_id, ROW_ERRORS),
+            "sampleErrors": meta_url(batch_id, SAMPLES),
+        }
+    reference = {"type": "Batch", "ids": batch_ids}
+    return activity | {
+        "id": PROMOTION,
+        "updatedAtUTC": millis(run.updated_at),
+        "statusSummary": {"status": run_status(run), "errors": errors, "extensions": extensions},
+        "targetInfo": [
+            {
+                "id": run.dataflow.target.public_id,
+                "type": "TargetConnection",
+                "reference": reference,
+            }
+        ],
+    }

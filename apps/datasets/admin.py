@@ -1,0 +1,35 @@
+from django.contrib import admin
+
+from apps.datasets import models
+from apps.orgs.admin_bases import InSandbox, ReadOnly
+
+admin.site.register(
+    [models.FieldGroup, models.IdentityField, models.BatchInput, models.StagingFolder], InSandbox
+)
+admin.site.register(models.Installation, ReadOnly)
+
+
+@admin.register(models.Schema)
+class SchemaAdmin(InSandbox):
+    list_display = ["name", "behaviour", "updated_at"]
+
+
+@admin.register(models.Dataset)
+class DatasetAdmin(InSandbox):
+    list_display = ["name", "schema", "table__rows", "table__size"]
+
+
+@admin.register(models.Batch)
+class BatchAdmin(InSandbox):
+    list_display = ["public_id", "dataset", "status", "received", "ingested", "failed"]
+    list_filter = ["status"]
+
+
+@admin.register(models.Table)
+class TableAdmin(InSandbox):
+    list_display = ["__str__", "version", "rows", "size"]
+
+
+@admin.register(models.DataFile)
+class DataFileAdmin(InSandbox):
+    list_display = ["key", "rows", "size", "added_in", "removed_in"]
