@@ -39,9 +39,15 @@ def composed(schema_class: str, field_groups: list[str]) -> Node:
 
 def create_schema(sandbox: Sandbox, name: str, definition: Any, *, actor: Actor) -> Schema:
     actor.require(Permission.MANAGE_SCHEMAS, sandbox)
+    schema = build_schema(sandbox, name, definition)
+    save_change(actor, schema)
+    return schema
+
+
+def build_schema(sandbox: Sandbox, name: str, definition: Any) -> Schema:
+    """Checked and resolved, but not saved."""
     schema = Schema(sandbox=sandbox, name=name)
     _define(schema, definition)
-    save_change(actor, schema)
     return schema
 
 

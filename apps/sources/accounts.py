@@ -26,6 +26,7 @@ class Listing:
     folder: str
     entries: list[Entry]
     is_cut: bool  # There may be more than these.
+    root: str  # The account's top folder.
 
 
 @contextmanager
@@ -104,7 +105,8 @@ def browse(account: Account, folder: str = "", search: str = "", *, actor: Actor
             is_cut = len(seen) == SEARCH_LIMIT
     found = [entry for entry in seen if search.casefold() in entry.path[len(folder) :].casefold()]
     found.sort(key=lambda entry: (not entry.is_folder, entry.path))
-    return Listing(folder, found[:LISTING_LIMIT], is_cut or len(found) > LISTING_LIMIT)
+    is_cut = is_cut or len(found) > LISTING_LIMIT
+    return Listing(folder, found[:LISTING_LIMIT], is_cut, connector.root)
 
 
 def _configure(account: Account, values: Mapping[str, str]) -> None:

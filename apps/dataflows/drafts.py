@@ -1,0 +1,135 @@
+"""A draft's way from a chosen file to its first run."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.dataflows.models import Dataflow, Run
+from apps.dataflows.runs import start_run
+from apps.dataflows.services import create_draft, delete_draft, publish
+from apps.datasets.models import Dataset, Schema
+from apps.datasets.schemas import create_schema
+from apps.datasets.services import create_dataset
+from apps.orgs.actors import Actor
+from apps.orgs.audit import save_change
+from apps.orgs.models import Sandbox
+from apps.orgs.permissions import Permission
+from apps.sources.accounts import source_errors
+from apps.sources.models import Account, Selection, Survey
+from apps.sources.selections import first_input, preview_selection, save_format, select
+from apps.sources.surveys import start_survey
+from apps.sources.uploads import create_upload_selection, discard_uploads, store_upload
+from forebay.engine.formats.base import Format
+from forebay.engine.load import preview_mapping
+from forebay.engine.plan import Plan
+
+
+def draft_from_path(account: Account, path: str, *, actor: Actor) -> Dataflow:
+    selection = select(account, path, actor=actor)
+    with transaction.atomic():
+        save_change(actor, selection)
+        draft = create_draft(selection, _name_for(selection.path) or account.name, actor=actor)
+    _propose_format(selection, actor)
+    return draft
+
+
+def draft_from_upload(
+    sandbox: Sandbox, name: str, chunks: Iterable[bytes], *, actor: Actor
+) -> Dataflow:
+    with transaction.atomic():
+        selection = create_upload_selection(sandbox, actor=actor)
+        draft = create_draft(selection, _name_for(name) or "Upload", actor=actor)
+    try:
+        change_upload(draft, name, chunks, actor=actor)
+    except ValidationError:
+        delete_draft(draft, actor=actor)
+        raise
+    return draft
+
+
+def change_path(draft: Dataflow, path: str, *, actor: Actor) -> None:
+    selection = _selection_of(draft)
+    if selection.is_upload:
+        raise ValidationError("This dataflow takes uploads, so it has no path.")
+    selection.path = select(selection.account, path, actor=actor).path
+    _propose_format(selection, actor)
+
+
+def change_upload(draft: Dataflow, name: str, chunks: Iterable[bytes], *, actor: Actor) -> None:
+    selection = _selection_of(draft)
+    upload = store_upload(selection, name, chunks, actor=actor)
+    discard_uploads(selection.uploads.exclude(pk=upload.pk))
+    _propose_format(selection, actor)
+
+
+@transaction.atomic
+def change_format(selection: Selection, format: Format, *, actor: Actor) -> None:
+    if not selection.format_settings or format != selection.format:
+        save_format(selection, format, actor=actor)
+        _survey_again(selection, actor)
+
+
+def preview_rules(
+    selection: Selection, plan: Plan, limit: int, *, actor: Actor
+) -> list[dict[str, Any]]:
+    """What the first rows of its first file would become."""
+    actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
+    with source_errors():
+        return preview_mapping(plan, first_input(selection), limit)
+
+
+@transaction.atomic
+def finish_draft(
+    draft: Dataflow,
+    dataset: Dataset,
+    rules: object,
+    *,
+    date_order: Any,
+    columns: Sequence[str],
+    actor: Actor,
+) -> Run:
+    """Creates the dataset and its schema if they are unsaved, publishes, and starts a run.
+
+    `columns` are those seen in the source, which runs will not report as new.
+    """
+    selection = _selection_of(draft)
+    if dataset.pk is None:
+        schema: Schema = dataset.schema
+        if schema.pk is None:
+            schema = create_schema(draft.sandbox, dataset.name, schema.definition, actor=actor)
+        dataset = create_dataset(dataset.name, schema, actor=actor)
+    if date_order != selection.format.date_order:
+        save_format(selection, replace(selection.format, date_order=date_order), actor=actor)
+    draft.known_columns = list(columns)
+    publish(draft, dataset, rules, actor=actor)
+    Survey.objects.filter(selection=selection).delete()
+    return start_run(draft, actor=actor)
+
+
+def _selection_of(draft: Dataflow) -> Selection:
+    if not draft.is_draft:
+        raise ValidationError("This dataflow is already published.")
+    return draft.selection
+
+
+def _name_for(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2].partition(".")[0].strip()
+
+
+def _propose_format(selection: Selection, actor: Actor) -> None:
+    """Data that cannot be read is left with no format, for the user to give one."""
+    selection.format_settings = {}
+    with suppress(ValidationError):
+        save_format(selection, preview_selection(selection, actor=actor)[0], actor=actor)
+    if not selection.format_settings:
+        save_change(actor, selection)
+    _survey_again(selection, actor)
+
+
+def _survey_again(selection: Selection, actor: Actor) -> None:
+    if Survey.objects.filter(selection=selection).exists():
+        start_survey(selection, actor=actor)
