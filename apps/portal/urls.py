@@ -1,4 +1,58 @@
-from django.urls import URLPattern
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path
+
+from apps.portal import alerts, audit, dataflows, datasets, home, people, runs, schemas, sources
+from apps.portal.wizard import data, details, mapping, source
+
+_IN_SANDBOX = (
+    ("", home.Home, "home"),
+    ("sources/", sources.Sources, "sources"),
+    ("accounts/new/", sources.AddAccount, "new-account"),
+    ("accounts/<account>/", sources.EditAccount, "account"),
+    ("accounts/<account>/test/", sources.CheckAccount, "account-test"),
+    ("accounts/<account>/browse/", source.Browse, "browse"),
+    ("dataflows/", dataflows.Dataflows, "dataflows"),
+    ("dataflows/new/", source.ChooseSource, "new-dataflow"),
+    ("dataflows/<dataflow>/", dataflows.DataflowPage, "dataflow"),
+    ("dataflows/<dataflow>/run/", dataflows.RunNow, "dataflow-run"),
+    ("dataflows/<dataflow>/upload/", dataflows.UploadAndRun, "dataflow-upload"),
+    ("dataflows/<dataflow>/settings/", dataflows.EditSettings, "dataflow-settings"),
+    ("dataflows/<dataflow>/format/", data.EditFormat, "dataflow-format"),
+    ("dataflows/<dataflow>/mapping/", mapping.EditMapping, "dataflow-mapping"),
+    ("dataflows/<dataflow>/alerts/", alerts.Subscribe, "dataflow-alerts"),
+    ("drafts/<dataflow>/data/", data.DataStep, "draft-data"),
+    ("drafts/<dataflow>/details/", details.DetailsStep, "draft-details"),
+    ("drafts/<dataflow>/mapping/", mapping.MappingStep, "draft-mapping"),
+    ("drafts/<dataflow>/review/", mapping.ReviewStep, "draft-review"),
+    ("drafts/<dataflow>/discard/", source.Discard, "draft-discard"),
+    ("runs/", runs.Runs, "runs"),
+    ("runs/<run>/", runs.RunPage, "run"),
+    ("runs/<run>/failed-rows/", runs.FailedRows, "run-failed-rows"),
+    ("runs/<run>/manifest/", runs.Manifest, "run-manifest"),
+    ("runs/<run>/retry/", runs.Retry, "run-retry"),
+    ("runs/<run>/accept/", runs.Accept, "run-accept"),
+    ("runs/<run>/set-aside/", runs.SetAside, "run-set-aside"),
+    ("datasets/", datasets.Datasets, "datasets"),
+    ("datasets/<dataset>/", datasets.DatasetPage, "dataset"),
+    ("datasets/<dataset>/download/", datasets.Download, "dataset-download"),
+    ("batches/<batch>/revert/", datasets.Revert, "batch-revert"),
+    ("schemas/", schemas.Schemas, "schemas"),
+    ("schemas/new/", schemas.AddSchema, "new-schema"),
+    ("schemas/<schema>/", schemas.SchemaPage, "schema"),
+    ("schemas/<schema>/edit/", schemas.EditSchema, "schema-edit"),
+    ("alerts/", alerts.Alerts, "alerts"),
+    ("audit/", audit.AuditLog, "audit"),
+)
 
 app_name = "portal"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", people.start, name="start"),
+    path("sign-in/", people.SignIn.as_view(), name="sign-in"),
+    path("sign-in/<secret>/", people.sign_in_by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(next_page="portal:sign-in"), name="sign-out"),
+    path("profile/", people.profile, name="profile"),
+    path(
+        "o/<slug:org>/<slug:sandbox>/",
+        include([path(route, view.as_view(), name=name) for route, view, name in _IN_SANDBOX]),
+    ),
+]

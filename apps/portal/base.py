@@ -1,0 +1,131 @@
+"""What every page of a sandbox shares: who may see it, its scope, and its frame."""
+
+from typing import Any, ClassVar, TypeVar
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views import View
+
+from apps.jobs.services import worker_is_alive
+from apps.orgs.actors import Actor, inside
+from apps.orgs.models import Resource, Sandbox, User
+from apps.orgs.permissions import Permission
+
+M = TypeVar("M", bound=Model)
+Context = dict[str, Any]
+Needs = tuple[Permission, ...]
+
+# Asks for nothing beyond being let into the sandbox.
+ANY_MEMBER: Needs = ()
+
+_SECTIONS = (
+    ("home", "Home", "home", None),
+    ("sources", "Sources", "plug", Permission.VIEW_SOURCES),
+    ("dataflows", "Dataflows", "arrows-right-left", Permission.VIEW_SOURCES),
+    ("runs", "Runs", "player-play", Permission.VIEW_SOURCES),
+    ("datasets", "Datasets", "database", Permission.VIEW_DATASETS),
+    ("schemas", "Schemas", "sitemap", Permission.VIEW_SCHEMAS),
+    ("alerts", "Alerts", "bell", Permission.VIEW_ALERTS),
+    ("audit", "Audit log", "history", Permission.VIEW_AUDIT),
+)
+
+
+def path_to(sandbox: Sandbox, name: str, *resources: Resource) -> str:
+    ids = (resource.public_id for resource in resources)
+    return reverse(f"portal:{name}", args=(sandbox.organisation.slug, sandbox.name, *ids))
+
+
+class SandboxView(View):
+    """`show` answers GET and `submit` POST. A method that declares no needs is refused."""
+
+    get_needs: ClassVar[Needs | None] = None
+    post_needs: ClassVar[Needs | None] = None
+    template: ClassVar[str]
+    section: ClassVar[str] = ""
+
+    user: User
+    actor: Actor
+    sandbox: Sandbox
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if not request.user.is_authenticated:
+            if "HX-Request" in request.headers:
+                # The sign-in page must not be swapped into a part of this one.
+                return HttpResponse(headers={"HX-Refresh": "true"})
+            return redirect_to_login(request.get_full_path())
+        self.user, self.actor = request.user, Actor(request.user)
+        self.sandbox = get_object_or_404(
+            self.actor.sandboxes(), organisation__slug=kwargs["org"], name=kwargs["sandbox"]
+        )
+        declared = {"GET": self.get_needs, "HEAD": self.get_needs, "POST": self.post_needs}
+        needs = declared.get(request.method or "")
+        if needs is None:
+            return HttpResponseNotAllowed([name for name in declared if declared[name] is not None])
+        for permission in needs:
+            self.actor.require(permission, self.sandbox)
+        with inside(self.sandbox):
+            return self.respond()
+
+    def respond(self) -> HttpResponseBase:
+        return self.submit() if self.request.method == "POST" else self.show()
+
+    def show(self) -> HttpResponseBase:
+        return self.page()
+
+    def submit(self) -> HttpResponseBase:
+        raise NotImplementedError
+
+    def context(self) -> Context:
+        return {}
+
+    def page(self, **extra: Any) -> HttpResponse:
+        frame = {
+            "sandbox": self.sandbox,
+            "sandboxes": self.actor.sandboxes(),
+            "may": {permission.name: self.may(permission) for permission in Permission},
+            "section": self.section,
+            "sections": [each[:3] for each in _SECTIONS if not each[3] or self.may(each[3])],
+            "has_worker": worker_is_alive(),
+        }
+        return render(self.request, f"portal/{self.template}.html", frame | self.context() | extra)
+
+    def may(self, permission: Permission) -> bool:
+        return self.actor.may(permission, self.sandbox)
+
+    def find(self, rows: QuerySet[M], kwarg: str) -> M:
+        return get_object_or_404(rows, public_id=self.kwargs[kwarg])
+
+    def go(self, name: str, *resources: Resource, saying: str = "") -> HttpResponse:
+        if saying:
+            messages.success(self.request, saying)
+        return redirect(path_to(self.sandbox, name, *resources))
+
+    def paged(self, rows: QuerySet[M], size: int = 50) -> Context:
+        """One page of rows, without counting them all."""
+        asked = self.request.GET.get("page", "")
+        number = max(1, int(asked)) if asked.isdecimal() and len(asked) < 10 else 1
+        found = list(rows[(number - 1) * size : number * size + 1])
+        later = number + 1 if len(found) > size else 0
+        return {"rows": found[:size], "previous_page": number - 1, "next_page": later}
+
+
+class Action(SandboxView):
+    """A button. If a service refuses, the page that holds the button says why."""
+
+    def perform(self) -> HttpResponse:
+        raise NotImplementedError
+
+    def back(self) -> HttpResponse:
+        raise NotImplementedError
+
+    def submit(self) -> HttpResponse:
+        try:
+            return self.perform()
+        except ValidationError as error:
+            messages.error(self.request, " ".join(error.messages))
+            return self.back()

@@ -1,0 +1,156 @@
+"""Dataflows: the list, one dataflow, and changing it."""
+
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+
+from apps.alerts.models import Rule
+from apps.alerts.services import error_rate_limit, set_error_rate_limit
+from apps.dataflows import selectors
+from apps.dataflows.filtersets import DataflowFilterSet
+from apps.dataflows.models import Dataflow
+from apps.dataflows.runs import start_run, upload_and_run
+from apps.dataflows.services import update_dataflow
+from apps.monitoring.selectors import totals
+from apps.orgs.actors import Actor
+from apps.orgs.permissions import Permission
+from apps.portal.base import Action, Context, SandboxView
+from apps.portal.forms import Form, percentage, uploaded_file
+from apps.portal.home import WEEK
+
+DEFAULT_THRESHOLD = 5
+
+
+class SettingsForm(Form):
+    name = forms.CharField(label="Dataflow name", max_length=200)
+    description = forms.CharField(required=False)
+    partial = forms.BooleanField(
+        label="Partial ingestion",
+        help_text="Keep good rows and set bad ones aside. When off, one bad row fails the run.",
+        required=False,
+    )
+    error_threshold = percentage(
+        "Error threshold (%)", "With more bad rows than this, the run fails and stores nothing."
+    )
+    diagnostics = forms.BooleanField(
+        label="Error diagnostics",
+        help_text="Keep failed rows for 30 days, with reasons. Always on with partial ingestion.",
+        required=False,
+    )
+    on_change = forms.ChoiceField(
+        label="When a file changes",
+        choices=[("", "Fail the run, so that I can decide"), *Dataflow.OnChange.choices],
+        required=False,
+    )
+    error_rate = percentage("Alert when bad rows exceed (%)")
+
+    conditions = {"error_threshold": "partial=on"}
+
+    def __init__(self, data: Any, dataflow: Dataflow, actor: Actor) -> None:
+        threshold = dataflow.error_threshold
+        initial = {
+            "name": dataflow.name,
+            "description": dataflow.description,
+            "partial": threshold is not None,
+            "error_threshold": DEFAULT_THRESHOLD if threshold is None else f"{float(threshold):g}",
+            "diagnostics": dataflow.diagnostics,
+            "on_change": dataflow.on_change,
+            "error_rate": f"{float(error_rate_limit(dataflow)):g}",
+        }
+        super().__init__(data, initial=initial)
+        self.dataflow, self.actor = dataflow, actor
+        if not actor.may(Permission.MANAGE_ALERTS, dataflow.sandbox):
+            del self.fields["error_rate"]
+
+    def clean(self) -> None:
+        self.require_where_they_apply("error_threshold")
+        if self.cleaned_data["partial"]:
+            self.cleaned_data["diagnostics"] = True
+
+    @transaction.atomic
+    def save(self) -> None:
+        given = self.cleaned_data
+        names = ("name", "description", "error_threshold", "diagnostics", "on_change")
+        update_dataflow(self.dataflow, actor=self.actor, **{name: given[name] for name in names})
+        if given.get("error_rate") is not None:
+            set_error_rate_limit(self.dataflow, given["error_rate"], actor=self.actor)
+
+
+class Dataflows(SandboxView):
+    get_needs = (Permission.VIEW_SOURCES,)
+    template = section = "dataflows"
+
+    def context(self) -> Context:
+        page = self.paged(DataflowFilterSet(self.request.GET, selectors.dataflows()).qs)
+        latest = selectors.last_runs(page["rows"])
+        rows = [(dataflow, latest.get(dataflow.pk)) for dataflow in page["rows"]]
+        return page | {"rows": rows, "states": Dataflow.State.choices}
+
+
+class DataflowView(SandboxView):
+    section = "dataflows"
+    # The state that the page is for, or "" for any.
+    state: str = Dataflow.State.ENABLED
+
+    @cached_property
+    def dataflow(self) -> Dataflow:
+        found = selectors.dataflows()
+        return self.find(found.filter(state=self.state) if self.state else found, "dataflow")
+
+    def context(self) -> Context:
+        return {"dataflow": self.dataflow}
+
+    def subscribed_rules(self) -> list[str]:
+        own = self.dataflow.subscriptions.filter(user=self.user)
+        return list(own.values_list("rule", flat=True))
+
+
+class DataflowPage(DataflowView):
+    get_needs = (Permission.VIEW_SOURCES,)
+    template = "dataflow"
+    state = ""
+
+    def context(self) -> Context:
+        return {
+            **super().context(),
+            **self.paged(selectors.runs().filter(dataflow=self.dataflow), 20),
+            "totals": totals(WEEK, self.dataflow),
+            "alert_rules": Rule.choices,
+            "subscribed": self.subscribed_rules(),
+            "error_rate": error_rate_limit(self.dataflow),
+        }
+
+
+class EditSettings(DataflowView):
+    get_needs = post_needs = (Permission.MANAGE_SOURCES,)
+    template = "dataflow_settings"
+
+    def show(self) -> HttpResponse:
+        return self.page(form=SettingsForm(None, self.dataflow, self.actor))
+
+    def submit(self) -> HttpResponse:
+        form = SettingsForm(self.request.POST, self.dataflow, self.actor)
+        if form.is_valid():
+            with form.reporting():
+                form.save()
+                return self.go("dataflow", self.dataflow, saying="The settings are saved.")
+        return self.page(form=form)
+
+
+class RunNow(DataflowView, Action):
+    post_needs = (Permission.MANAGE_SOURCES,)
+
+    def perform(self) -> HttpResponse:
+        return self.go("run", start_run(self.dataflow, actor=self.actor))
+
+    def back(self) -> HttpResponse:
+        return self.go("dataflow", self.dataflow)
+
+
+class UploadAndRun(RunNow):
+    def perform(self) -> HttpResponse:
+        name, chunks = uploaded_file(self.request)
+        return self.go("run", upload_and_run(self.dataflow, name, chunks, actor=self.actor))

@@ -1,0 +1,28 @@
+"""A sandbox's first page: is my data arriving?"""
+
+from datetime import timedelta
+
+from apps.alerts.models import Incident
+from apps.dataflows import selectors
+from apps.dataflows.models import Dataflow
+from apps.monitoring.selectors import totals
+from apps.portal.base import ANY_MEMBER, Context, SandboxView
+from apps.portal.sources import accounts
+
+WEEK = timedelta(days=7)
+
+
+class Home(SandboxView):
+    get_needs = ANY_MEMBER
+    template = section = "home"
+
+    def context(self) -> Context:
+        incidents = Incident.objects.filter(resolved_at=None).select_related("dataflow", "run")
+        return {
+            "is_empty": not Dataflow.objects.exclude(state=Dataflow.State.DRAFT).exists(),
+            "has_drafts": Dataflow.objects.filter(state=Dataflow.State.DRAFT).exists(),
+            "accounts": accounts(),
+            "totals": totals(WEEK),
+            "rows": selectors.runs()[:10],
+            "incidents": incidents.order_by("-updated_at")[:20],
+        }

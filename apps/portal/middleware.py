@@ -1,0 +1,70 @@
+"""Headers for the portal's pages, and plain words when storage or the database fails."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse, UnreadablePostError
+from django.template.loader import render_to_string
+
+from forebay.engine.errors import Failure
+from forebay.engine.lake import storage_errors
+
+logger = logging.getLogger(__name__)
+
+POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+
+
+class PortalMiddleware:
+    """Goes before the CSRF check, which would otherwise be the first to read an upload."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        if _is_portal(request):
+            response.headers["Content-Security-Policy"] = POLICY
+            # Pages show rows, which must not outlast a session in the browser's cache.
+            response.headers["Cache-Control"] = "no-store"
+        return response
+
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        is_upload = request.content_type == "multipart/form-data"
+        if is_upload and _is_portal(request) and request.user.is_authenticated:
+            try:
+                request.FILES  # noqa: B018 (spools the upload to disk)
+            except OSError as error:
+                return self.process_exception(request, error)
+        return None
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not _is_portal(request) or not (cause := _cause(error)):
+            return None
+        logger.error("A page could not be served", exc_info=error)
+        # Rendered without the request, since the database may be what failed.
+        return HttpResponse(render_to_string("503.html", {"cause": cause}), status=503)
+
+
+def _is_portal(request: HttpRequest) -> bool:
+    return bool(request.resolver_match and request.resolver_match.namespace == "portal")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnreadablePostError):
+        return "The upload was cut short. Send it again."
+    if isinstance(error, OperationalError):
+        if "full" in str(error) or "No space" in str(error):
+            return "The disk that holds Forebay's database is full. Free some space, then retry."
+        return "The database is busy or cannot be reached. Try again, or tell the operator."
+    if isinstance(error, OSError):
+        try:
+            with storage_errors():
+                raise error
+        except Failure as failure:
+            return failure.message
+    return error.message if isinstance(error, Failure) else ""

@@ -1,0 +1,93 @@
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django import forms, template
+from django.conf import settings
+from django.templatetags.static import static
+from django.utils.html import format_html
+
+from apps.datasets import verdict
+from apps.orgs.models import Resource
+from apps.portal.base import path_to
+
+register = template.Library()
+
+_COLOURS = {
+    **dict.fromkeys(("success", "enabled", "sent"), "green"),
+    **dict.fromkeys(("running", "staging", "pending"), "blue"),
+    "failed": "red",
+    "not_sent": "orange",
+}
+
+
+@register.simple_tag(takes_context=True)
+def path(context: template.Context, name: str, *resources: Resource) -> str:
+    """The address of a page in the current sandbox."""
+    return path_to(context["sandbox"], name, *resources)
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    sprite = static("vendor/tabler/icons.svg")
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name
+    )
+
+
+@register.simple_tag
+def badge(state: str, label: str) -> str:
+    colour = _COLOURS.get(state, "secondary")
+    return format_html('<span class="badge bg-{}-lt">{}</span>', colour, label)
+
+
+@register.simple_tag
+def sends_email() -> bool:
+    return bool(settings.FOREBAY_SENDS_EMAIL)
+
+
+@register.inclusion_tag("portal/parts/field.html")
+def field(bound: forms.BoundField | str) -> dict[str, Any]:
+    """Shows nothing for a field that the form has left out."""
+    if isinstance(bound, str):
+        return {}
+    widget = bound.field.widget
+    is_check = isinstance(widget, forms.CheckboxInput)
+    is_group = isinstance(widget, forms.RadioSelect)
+    style = "form-select" if isinstance(widget, forms.Select) else "form-control"
+    classes = ["form-check-input" if is_check else style, widget.attrs.get("class", "")]
+    if bound.errors:
+        classes.append("is-invalid")
+    return {
+        "field": bound,
+        "is_check": is_check,
+        "is_group": is_group,
+        "control": "" if is_group else bound.as_widget(attrs={"class": " ".join(classes)}),
+        "condition": getattr(bound.form, "conditions", {}).get(bound.name),
+    }
+
+
+@register.filter
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+@register.filter
+def percent(value: float | Decimal) -> str:
+    return verdict.percent(value)
+
+
+@register.filter
+def moment(value: datetime | None) -> str:
+    if not value:
+        return "—"
+    shown = f"{value.day} {value:%b %Y, %H:%M} UTC"
+    return format_html('<time datetime="{}">{}</time>', value.isoformat(), shown)
+
+
+@register.filter
+def duration(value: timedelta | None) -> str:
+    if value is None:
+        return "—"
+    minutes, seconds = divmod(value.total_seconds(), 60)
+    return f"{minutes:,.0f} min {int(seconds)} s" if minutes else f"{seconds:.1f} s"

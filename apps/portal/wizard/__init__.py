@@ -1,0 +1,1 @@
+"""The steps that turn a draft into a dataflow."""

@@ -1,0 +1,135 @@
+"""The details step. Its answers take effect only when the draft is finished."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from apps.alerts.models import Rule
+from apps.alerts.services import set_subscriptions
+from apps.dataflows.models import Dataflow
+from apps.dataflows.services import update_dataflow
+from apps.datasets.models import Dataset, Schema
+from apps.datasets.schemas import build_schema
+from apps.orgs.actors import Actor
+from apps.orgs.models import User
+from apps.orgs.permissions import Permission
+from apps.orgs.services import update_profile
+from apps.portal.dataflows import SettingsForm
+from apps.portal.forms import JsonSchemaField
+from apps.portal.wizard.steps import Step
+from apps.sources.models import Survey
+from apps.sources.surveys import start_survey
+
+_NEW_SCHEMA = [
+    ("infer", "A new dataset, with a schema inferred from the data"),
+    ("paste", "A new dataset, with a JSON Schema that I paste"),
+]
+
+
+class DetailsForm(SettingsForm):
+    target = forms.ChoiceField(label="Load into", widget=forms.RadioSelect)
+    dataset_name = forms.CharField(max_length=200, required=False)
+    definition = JsonSchemaField(label="JSON Schema", required=False)
+    schema = forms.ChoiceField(required=False)
+    dataset = forms.ChoiceField(required=False)
+    alerts = forms.MultipleChoiceField(
+        label="Tell me when",
+        choices=Rule.choices,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    email = forms.EmailField(
+        label="Your email",
+        help_text="Alerts go to it. It is saved in your profile.",
+        required=False,
+    )
+
+    conditions = {
+        **SettingsForm.conditions,
+        "dataset_name": "target=infer,paste,schema",
+        "definition": "target=paste",
+        "schema": "target=schema",
+        "dataset": "target=dataset",
+    }
+
+    def __init__(self, data: Any, dataflow: Dataflow, actor: Actor) -> None:
+        super().__init__(data, dataflow, actor)
+        self.initial = {**self.initial, "target": "infer", "dataset_name": dataflow.name}
+        schemas = list(Schema.objects.order_by("name").values_list("public_id", "name"))
+        datasets = list(Dataset.objects.order_by("name").values_list("public_id", "name"))
+        targets = _NEW_SCHEMA * actor.may(Permission.MANAGE_SCHEMAS, dataflow.sandbox)
+        targets += [("schema", "A new dataset, with an existing schema")] * bool(schemas)
+        targets += [("dataset", "An existing dataset")] * bool(datasets)
+        self.offer("target", targets)
+        self.offer("schema", schemas)
+        self.offer("dataset", datasets)
+        if not actor.may(Permission.VIEW_ALERTS, dataflow.sandbox):
+            del self.fields["alerts"]
+        if actor.user and actor.user.email:
+            del self.fields["email"]
+
+    def clean(self) -> None:
+        super().clean()
+        self.require_where_they_apply("dataset_name", "definition", "schema", "dataset")
+        given = self.cleaned_data
+        if Dataset.objects.filter(name=given.get("dataset_name") or "").exists():
+            self.add_error("dataset_name", "There is already a dataset with this name.")
+        if given.get("definition") is not None:
+            with self.reporting():
+                build_schema(self.dataflow.sandbox, "", given["definition"])
+
+    def answers(self) -> dict[str, Any]:
+        """As typed, whether or not they are valid."""
+        return {bound.name: bound.data for bound in self if bound.name != "email"}
+
+    def given_schema(self) -> Schema | None:
+        """None if it is to be inferred. A pasted one is not yet saved."""
+        given = self.cleaned_data
+        if given["dataset"]:
+            return Schema.objects.get(datasets__public_id=given["dataset"])
+        if given["schema"]:
+            return Schema.objects.get(public_id=given["schema"])
+        if given["definition"] is not None:
+            return build_schema(self.dataflow.sandbox, "", given["definition"])
+        return None
+
+    def dataset_for(self, schema: Schema) -> Dataset:
+        """A new one is not yet saved."""
+        if chosen := self.cleaned_data["dataset"]:
+            return Dataset.objects.get(public_id=chosen)
+        return Dataset(name=self.cleaned_data["dataset_name"], schema=schema)
+
+    def save(self) -> None:
+        super().save()
+        if "alerts" in self.fields:
+            set_subscriptions(self.dataflow, self.cleaned_data["alerts"], actor=self.actor)
+
+
+class DetailsStep(Step):
+    template, step = "wizard/details", "details"
+
+    def show(self) -> HttpResponse:
+        form = DetailsForm(self.dataflow.answers.get("details"), self.dataflow, self.actor)
+        form.initial = {**form.initial, "alerts": self.subscribed_rules()}
+        return self.page(form=form)
+
+    def submit(self) -> HttpResponse:
+        form = DetailsForm(self.request.POST, self.dataflow, self.actor)
+        self.remember(details=form.answers())
+        if form.is_valid():
+            with form.reporting():
+                self._begin(form.cleaned_data)
+        if form.errors and not self.is_going_back:
+            return self.page(form=form)
+        return self.go_to(self.wanted_step)
+
+    def _begin(self, given: dict[str, Any]) -> None:
+        if given.get("email"):
+            user = User.objects.get(pk=self.user.pk)
+            update_profile(user, email=given["email"], name=user.name)
+        update_dataflow(self.dataflow, name=given["name"], actor=self.actor)
+        selection = self.dataflow.selection
+        usable = Survey.objects.filter(selection=selection).exclude(state=Survey.State.FAILED)
+        if given["target"] == "infer" and not usable.exists():
+            start_survey(selection, actor=self.actor)

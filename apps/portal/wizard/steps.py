@@ -1,0 +1,71 @@
+"""What the wizard's steps share, with each other and with the pages that edit a dataflow."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse, HttpResponseBase
+
+from apps.dataflows.services import update_dataflow
+from apps.orgs.permissions import Permission
+from apps.portal.base import Context, Needs
+from apps.portal.dataflows import DataflowView
+from apps.portal.grids import Grid
+from apps.sources.selections import preview_selection
+from forebay.engine.formats.preview import Preview
+
+STEPS = ("source", "data", "details", "mapping", "review")
+BUILDS: Needs = (Permission.MANAGE_SOURCES, Permission.MANAGE_DATASETS)
+
+
+def progress(step: str) -> Context:
+
+    return {"steps": STEPS, "step": step, "earlier_steps": STEPS[1 : STEPS.index(step)]}
+
+
+class SampledView(DataflowView):
+    """A page that shows the first rows of a dataflow's source, or why it cannot."""
+
+    source_problem = ""
+
+    @cached_property
+    def sample(self) -> Preview | None:
+        try:
+            return preview_selection(self.dataflow.selection, actor=self.actor)[1]
+        except ValidationError as error:
+            self.source_problem = " ".join(error.messages)
+            return None
+
+    @cached_property
+    def sample_grid(self) -> Grid:
+        return Grid.of(self.sample.rows, self.sample.columns) if self.sample else Grid([])
+
+
+class Step(SampledView):
+    get_needs = post_needs = BUILDS
+    state = ""
+    step: ClassVar[str]
+
+    def respond(self) -> HttpResponseBase:
+        # The browser's back button, or a second click on Finish, comes here after the end.
+        return super().respond() if self.dataflow.is_draft else self.go("dataflow", self.dataflow)
+
+    def context(self) -> Context:
+        return super().context() | progress(self.step)
+
+    def remember(self, **answers: Any) -> None:
+        update_dataflow(self.dataflow, answers=self.dataflow.answers | answers, actor=self.actor)
+
+    @property
+    def wanted_step(self) -> str:
+        """The step that the pressed button leads to: the next, unless it names another."""
+        named = self.request.POST.get("go", "")
+        following = STEPS[min(STEPS.index(self.step) + 1, len(STEPS) - 1)]
+        return named if named in STEPS[1:] else following
+
+    @property
+    def is_going_back(self) -> bool:
+        return STEPS.index(self.wanted_step) < STEPS.index(self.step)
+
+    def go_to(self, step: str) -> HttpResponse:
+        return self.go(f"draft-{step}", self.dataflow)

@@ -1,0 +1,47 @@
+// Pages work without this file. It hides what does not apply and saves a few clicks.
+
+function valueOf(form, name) {
+  const input = form.elements[name];
+  if (input?.type === "checkbox") return input.checked ? "on" : "";
+  return input?.value;
+}
+
+function showWhatApplies() {
+  for (const part of document.querySelectorAll("form [data-when]")) {
+    const [name, values] = part.dataset.when.split("=");
+    part.hidden = !values.split(",").includes(valueOf(part.closest("form"), name));
+    // A hidden field that the browser finds invalid would block its form without a word.
+    for (const input of part.querySelectorAll("input[type=number]")) input.readOnly = part.hidden;
+  }
+  const { partial, diagnostics } = document.querySelector("[name=partial]")?.form.elements ?? {};
+  if (partial) {
+    diagnostics.checked ||= partial.checked;
+    diagnostics.disabled = partial.checked;
+  }
+}
+
+document.addEventListener("DOMContentLoaded", showWhatApplies);
+
+document.addEventListener("change", ({ target }) => {
+  showWhatApplies();
+  if (target.type === "file" && target.files.length) {
+    target.form.querySelector("[role=status]").textContent = `Uploading ${target.files[0].name}…`;
+    target.form.requestSubmit();
+  }
+});
+
+document.addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (!menu.contains(target)) menu.open = false;
+  }
+  if (target.dataset.sets) {
+    const input = target.form.elements[target.dataset.sets];
+    input.value = target.value;
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+  }
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
