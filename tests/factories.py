@@ -109,6 +109,11 @@ def skip_backoff():
         job.save()
 
 
+def sweep():
+    for kind in ("datasets.sweep", "sources.sweep"):
+        execute(Job.objects.create(kind=kind, max_attempts=1).pk)
+
+
 def finished(run):
     work()
     run.refresh_from_db()

@@ -22,12 +22,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.05):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "Gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 

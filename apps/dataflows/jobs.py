@@ -9,6 +9,7 @@ from django.utils import timezone
 from apps.dataflows.ledger import Intake, plan_intake, record_loaded
 from apps.dataflows.models import Run, RunBatch
 from apps.datasets.batches import fail_batch, landing, open_batch
+from apps.datasets.installation import check_key
 from apps.datasets.models import Batch
 from apps.datasets.verdict import error_entry
 from apps.jobs.events import Event
@@ -33,10 +34,12 @@ class ExecuteRun(JobKind):
 
     def run(self, lease: Lease) -> None:
         run = self._start(lease)
+        check_key()
         dataflow = run.dataflow
         connector = connector_of(dataflow.selection)
         intake = plan_intake(dataflow, connector, run.paths, lease.touch)
         run.files_already_loaded = len(intake.already_loaded)
+        run.files_set_aside = len(intake.set_aside)
         run.files_without_data = intake.without_data
         if not intake.files:
             with transaction.atomic():
@@ -50,7 +53,7 @@ class ExecuteRun(JobKind):
             with landing(batch, inputs, lease, replaces=intake.replaces, progress=progress):
                 _conclude(run, batch, intake)
         if run.status == Run.Status.SUCCESS and dataflow.selection.is_upload:
-            done = {*intake.files, *intake.already_loaded}
+            done = {*intake.files, *intake.already_loaded, *intake.set_aside}
             discard_uploads(each for each in dataflow.selection.uploads.all() if each.entry in done)
 
     def give_up(self, failure: Failure) -> None:

@@ -17,6 +17,7 @@ class Intake:
     files: dict[Entry, str] = field(default_factory=dict)
     replaces: list[BatchInput] = field(default_factory=list)
     already_loaded: list[Entry] = field(default_factory=list)
+    set_aside: list[Entry] = field(default_factory=list)
     without_data: int = 0
     # Files that changed, in a dataflow that has not said what a change means.
     undecided: list[Entry] = field(default_factory=list)
@@ -50,9 +51,13 @@ def plan_intake(
             intake.without_data += 1
             continue
         loaded = [known for known in history[entry.path] if known.input_id]
-        set_aside = [known for known in history[entry.path] if not known.input_id]
+        if any(
+            not known.input_id and known.version == entry.version for known in history[entry.path]
+        ):
+            intake.set_aside.append(entry)
+            continue
         # A file that goes back to an earlier content is a correction too, but not new rows.
-        settled = set_aside + (loaded[-1:] if replacing else loaded)
+        settled = loaded[-1:] if replacing else loaded
         if any(known.version == entry.version for known in settled):
             intake.already_loaded.append(entry)
             continue

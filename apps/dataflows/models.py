@@ -117,6 +117,7 @@ class Run(Resource, Counts):
 
     bytes_read = models.BigIntegerField(default=0)
     files_already_loaded = models.IntegerField(default=0)
+    files_set_aside = models.IntegerField(default=0)
     files_without_data = models.IntegerField(default=0)
     new_columns = models.JSONField(default=list, blank=True)
     # Each has a code, a count and a description. A failed run's cause comes first.

@@ -25,7 +25,7 @@ class Lake:
         else:
             parts = urlsplit(url)
             self.filesystem = fs.S3FileSystem(
-                endpoint_override=os.environ.get("FOREBAY_LAKE_ENDPOINT"),
+                endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
                 region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
                 connect_timeout=10,
                 request_timeout=60,

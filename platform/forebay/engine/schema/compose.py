@@ -41,6 +41,7 @@ class _Resolver:
         if not all(isinstance(name, str) for name in node.get("required", [])):
             raise DefinitionError(f'{where}: "required" must list field names.')
 
+        node = _without_null(node)
         own = {k: v for k, v in node.items() if k not in ("$ref", "allOf", "definitions", "$defs")}
         if "properties" in own:
             own["properties"] = {
@@ -71,6 +72,17 @@ class _Resolver:
             message = f"{reference} is not a known class, field group or definition."
             raise DefinitionError(message) from None
         return target, document
+
+
+def _without_null(node: Node) -> Node:
+    """Null equals absent, so "this or null", as schema generators write an option, is this."""
+    for key in ("anyOf", "oneOf"):
+        if isinstance(node.get(key), list):
+            options = [option for option in node[key] if option != {"type": "null"}]
+            if len(options) == 1:
+                rest = {name: value for name, value in node.items() if name != key}
+                return rest | {"allOf": [*node.get("allOf", []), *options]}
+    return node
 
 
 def _merge(first: Node, second: Node, path: Path) -> Node:

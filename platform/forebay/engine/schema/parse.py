@@ -23,6 +23,7 @@ from forebay.engine.schema.fields import (
 
 Node = dict[str, Any]
 
+_TEMPORAL = (Kind.DATE, Kind.DATETIME)
 FORMATS = ("uri", "uri-reference", "email", "uuid")
 # Ignoring one of these would let through rows that the schema's author meant to stop.
 _UNENFORCED = (
@@ -79,7 +80,7 @@ def _field(node: Node, path: Path) -> Field:
 
 
 def _kind(node: Node, path: Path) -> Kind:
-    declared = node.get("type", "object" if "properties" in node else None)
+    declared = node.get("type") or _implied_type(node)
     if isinstance(declared, list):
         # Null equals absent, so ["string", "null"] is a string.
         types = [name for name in declared if name != "null"]
@@ -105,7 +106,12 @@ def _kind(node: Node, path: Path) -> Kind:
     raise _refusal(path, '"type" must be one of string, number, integer, boolean, array, object')
 
 
-_TEMPORAL = (Kind.DATE, Kind.DATETIME)
+def _implied_type(node: Node) -> str | None:
+    if "properties" in node:
+        return "object"
+    values = node.get("enum", [node.get("const")])
+    types = {type(value) for value in values} - {type(None)} if isinstance(values, list) else set()
+    return {str: "string", int: "integer"}.get(types.pop()) if len(types) == 1 else None
 
 
 def _integer_kind(node: Node, path: Path) -> Kind:

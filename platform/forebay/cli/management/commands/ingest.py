@@ -91,6 +91,8 @@ class Command(SandboxCommand):
         ]
         if run.files_already_loaded:
             lines.append(f"Files skipped as already loaded: {run.files_already_loaded:,}")
+        if run.files_set_aside:
+            lines.append(f"Files set aside: {run.files_set_aside:,}")
         if run.files_without_data:
             lines.append(f"Markers and empty files skipped: {run.files_without_data:,}")
         if run.rejected:

@@ -1,0 +1,129 @@
+"""The commands, each in a process of its own."""
+
+import gzip
+import json
+import resource
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.factories import MEMBER_MAPPING, MEMBER_SCHEMA, members_csv
+from tests.servers import Installation
+
+
+@pytest.fixture
+def members(tmp_path):
+    """The options that give the members' schema and mapping."""
+    (tmp_path / "schema.json").write_text(json.dumps(MEMBER_SCHEMA))
+    (tmp_path / "mapping.json").write_text(json.dumps(MEMBER_MAPPING))
+    return ["--schema", tmp_path / "schema.json", "--mapping", tmp_path / "mapping.json"]
+
+
+def ingest(forebay, source, *options, code=0, **process):
+    done = forebay.run("ingest", source, "--dataset", "Members", "--json", *options, **process)
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+    return json.loads(done.stdout) if done.stdout else done.stderr
+
+
+def output(forebay, *arguments):
+    return [json.loads(line) for line in forebay.run(*arguments).stdout.splitlines()]
+
+
+def test_fresh_home_gives_back_what_went_in(tmp_path):
+    forebay = Installation(tmp_path / "new" / "home")
+    source = tmp_path / "a.csv.gz"
+    text = "branch;id;price;day\n00420;7300000000000000111;1.5;2027-01-02\nNA;NA;;\n"
+    source.write_bytes(gzip.compress(text.encode("utf-8-sig")))
+
+    assert ingest(forebay, source)["ingested"] == 2
+    assert ingest(forebay, source)["received"] == 0
+
+    assert output(forebay, "export", "members") == [
+        {"branch": "00420", "id": 7300000000000000111, "price": 1.5, "day": "2027-01-02"},
+        {"branch": "NA", "id": None, "price": None, "day": None},
+    ]
+    forebay.run("export", "Members", "--output", tmp_path / "out.parquet")
+    assert pq.read_schema(tmp_path / "out.parquet").names == ["branch", "id", "price", "day"]
+
+
+def test_s3_prefix_continues_with_its_mapping_and_threshold(forebay, s3, members):
+    forebay.environment |= s3.environment
+    bucket = s3.new_bucket()
+    s3.put(bucket, "loyalty/a.csv", members_csv(996, 4))
+
+    first = ingest(forebay, f"s3://{bucket}/loyalty", *members, "--error-threshold", 10)
+    s3.put(bucket, "loyalty/b.csv", members_csv(9, 1))
+    second = ingest(forebay, f"s3://{bucket}/loyalty/")
+
+    [error] = first.pop("errors")
+    run = first.pop("run")
+    counts = {"received": 1000, "ingested": 996, "failed": 4, "warnings": 0, "skipped": 0}
+    assert first == {"status": "success", **counts}
+    assert (error["code"], error["count"], second["ingested"]) == ("INGEST-1901-400", 4, 9)
+    assert [row["id"] for row in output(forebay, "failed", run)] == [
+        "m997",
+        "m998",
+        "m999",
+        "m1000",
+    ]
+    assert {len(row["emailHash"]) for row in output(forebay, "export", "Members")} == {64}
+
+
+def test_failed_run_exits_1_and_emails_without_a_worker(forebay, smtp, tmp_path, members):
+    forebay.environment["EMAIL_URL"] = smtp.url
+    code = "from apps.orgs.models import User; User.objects.update(email='ops@team.example')"
+    forebay.run("shell", "-c", code)
+    (tmp_path / "a.csv").write_bytes(members_csv(7, 3))
+
+    result = ingest(forebay, tmp_path / "a.csv", *members, code=1)
+
+    [message] = smtp.messages
+    assert result["run"] in message.get_body("plain").get_content()
+
+
+def test_question_is_asked_before_anything_is_saved(forebay, tmp_path):
+    (tmp_path / "a.csv").write_text("day\n01/02/2024\n")
+
+    assert "--date-order dmy" in ingest(forebay, tmp_path / "a.csv", code=2)
+    ingest(forebay, tmp_path / "a.csv", "--date-order", "dmy")
+
+    assert output(forebay, "export", "Members") == [{"day": "2024-02-01"}]
+
+
+def test_undecodable_file_names_the_setting_that_mends_it(forebay, tmp_path):
+    (tmp_path / "a.csv").write_bytes("town\nBesançon\n".encode("cp1252"))
+
+    assert "encoding" in ingest(forebay, tmp_path / "a.csv", code=1)["errors"][0]["description"]
+    ingest(forebay, tmp_path / "a.csv", "--encoding", "windows-1252")
+
+    assert output(forebay, "export", "Members") == [{"town": "Besançon"}]
+
+
+def test_full_disk_fails_the_run_and_the_next_one_works(forebay, tmp_path, members):
+    (tmp_path / "a.csv").write_bytes(members_csv(150_000))
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+
+    result = ingest(forebay, tmp_path / "a.csv", *members, code=1, preexec_fn=limit_files)
+
+    assert "disk that holds Forebay's data is full" in result["errors"][0]["description"]
+    assert list(forebay.home.rglob("*.parquet")) == []
+    assert ingest(forebay, tmp_path / "a.csv")["ingested"] == 150_000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["ingest", "nowhere.csv", "--dataset", "a"], "no file or folder nowhere.csv"),
+        (["export", "nothing"], "no dataset nothing"),
+        (["failed", "1", "--sandbox", "dev"], "no sandbox dev"),
+        (["signin-link", "nobody@team.example"], "No active user"),
+        (["imgest"], "no command imgest"),
+    ],
+)
+def test_wrong_call_exits_2_with_its_cause(forebay, arguments, cause):
+    done = forebay.run(*arguments)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
