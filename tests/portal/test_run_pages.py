@@ -1,0 +1,91 @@
+import json
+
+import pytest
+
+from apps.dataflows.runs import start_run
+from apps.orgs.models import AuditEntry
+from forebay.connectors.base import SourceError
+from tests.factories import work
+
+
+def lines(visitor):
+    return [json.loads(line) for line in visitor.content.splitlines()]
+
+
+def test_a_run_shows_its_counts_errors_and_masked_rows(viewer, load):
+    viewer.open("run", load(996, 4, error_threshold=10))
+
+    assert "Received 1,000 Ingested 996 Failed 4" in viewer.text
+    assert "INGEST-1901-400 4 A value does not fit" in viewer.text
+    assert "m997 ******** gold lots" in viewer.text
+    assert "Columns not loaded: note" in viewer.text
+    assert "Reveal" not in viewer.text
+
+
+def test_a_download_has_the_failed_rows_beyond_the_preview(admin, load):
+    run = load(350, 150)
+
+    assert "150 bad, and 350 good but held back" in admin.open("run", run).text
+    assert admin.markup.count('class="at-fault"') == 100
+    assert [row["email"] for row in lines(admin.open("run-failed-rows", run))] == ["********"] * 150
+    assert [file["rejected"] for file in lines(admin.open("run-manifest", run))] == [150]
+
+
+@pytest.mark.parametrize("route", ["run", "run-failed-rows"])
+def test_revealing_needs_a_permission_and_is_audited(admin, viewer, load, route):
+    run = load(1, 1)
+
+    assert viewer.press(route, run).response.status_code == 403
+    assert "member2@shop.example" in admin.press(route, run).text
+    assert AuditEntry.objects.filter(action="Reveal").count() == 1
+
+
+def test_without_diagnostics_there_are_no_rows_to_download(admin, load):
+    run = load(1, 1, diagnostics=False)
+
+    assert "diagnostics were off" in admin.open("run", run).text
+    assert admin.open("run-failed-rows", run).response.status_code == 404
+
+
+def test_lost_failed_rows_leave_the_rest_of_the_page(admin, load, lake):
+    run = load(1, 1)
+    next(lake.rglob("failed-*")).write_bytes(b"damaged")
+
+    assert "their file is damaged" in admin.open("run", run).text
+    assert admin.open("run-failed-rows", run).response.status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("remedy", "result"),
+    [
+        ("run-retry", "The promotion step failed"),
+        ("run-accept", "Ingested 7 Failed 3"),
+        ("run-set-aside", "nothing new to load"),
+    ],
+)
+def test_each_remedy_starts_a_new_run(admin, load, remedy, result):
+    run = load(7, 3)
+    assert f"{remedy.removeprefix('run-')}/" in admin.open("run", run).markup
+
+    admin.press(remedy, run, path=next(iter(run.blocked_by)))
+    work()
+
+    assert admin.path != run.portal_path
+    assert result in admin.reload().text
+
+
+def test_a_successful_run_cannot_be_retried(admin, load):
+    assert "Only a failed run" in admin.press("run-retry", load(1)).text
+    assert "No runs to show" in admin.open("runs", status="failed").text
+
+
+def test_a_run_that_waits_for_another_attempt_says_why(admin, load, monkeypatch):
+    def fail(*_):
+        raise SourceError("The store is busy.", passing=True)
+
+    run = start_run(load(1).dataflow, actor=admin.actor)
+    monkeypatch.setattr("apps.dataflows.jobs.plan_intake", fail)
+    work()
+
+    assert "Attempt 1 of 3 failed" in admin.open("run", run).text
+    assert "The store is busy." in admin.text
