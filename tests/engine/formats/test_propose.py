@@ -63,7 +63,7 @@ def test_stored_format_reads_back():
     [
         *(("encoding", name) for name in ("klingon", "base64", "unicode_escape", 5)),
         *(("delimiter", mark) for mark in ('"', "\n", ";;", "§", "x", 1)),
-        *(("header_line", line) for line in (0, "x", True)),
+        *(("header_line", line) for line in (-1, "x", True)),
         ("kind", "xml"),
         ("date_order", "ymd"),
         ("null_words", "NA"),

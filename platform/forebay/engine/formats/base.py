@@ -13,7 +13,7 @@ from forebay.engine.schema.fields import Path
 # A row's place in its input, from 1: the line where it starts, or its rank in an array or Parquet.
 POSITION = "_fb_position"
 
-FormatKind = Literal["delimited", "json", "parquet"]
+FormatKind = Literal["delimited", "json", "parquet", "excel"]
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,18 @@ class Format:
     kind: FormatKind = "delimited"
     encoding: str = "utf-8"
     delimiter: str = ","
-    header_line: int = 1
+    header_line: int = 1  # 0 if there is no header: the columns are column_1, column_2 and so on.
     date_order: Literal["", "dmy", "mdy"] = ""
     # In a field that is not text these mean null, in any letter case.
     null_words: tuple[str, ...] = ("NA", "N/A", "#N/A", "NULL", "\\N")
+    sheet: str = ""
+    # With a mark, the other one may separate thousands. With none, numbers are plain: 1234.5.
+    decimal_mark: Literal["", ".", ","] = ""
+    pad_short_rows: bool = False
+    # A name in the file, and the mapping's name for it, for a file that lacks the mapping's own.
+    aliases: tuple[tuple[str, str], ...] = ()
+    # Mapped columns that a file may lack, and which are then null.
+    optional_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

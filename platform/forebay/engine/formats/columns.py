@@ -2,10 +2,20 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from forebay.engine.errors import Code
-from forebay.engine.formats.base import Input
-from forebay.engine.formats.text import refusal
+from forebay.engine.errors import Code, LoadError
+from forebay.engine.formats.base import Format, Input
 from forebay.engine.schema.fields import EACH, HIDDEN_PREFIX
+
+
+class MissingColumns(LoadError):
+    """A file lacks columns that the mapping reads. `unread` are its other columns."""
+
+    def __init__(self, input: Input, missing: list[str], unread: list[str], hint: str = "") -> None:
+        advice = hint or "Restore it in the file, or remove it from the mapping."
+        message = f"{input.path} has no column {_listed(missing)}. {advice}"
+        super().__init__(Code.MISSING_COLUMN, message, path=input.path)
+        self.missing = missing
+        self.unread = unread
 
 
 def usable_name(name: str) -> str:
@@ -31,8 +41,10 @@ def distinct_names(headers: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def match_names(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
-    """The present name for each wanted one that has any: itself, else in another case."""
+def match_names(
+    wanted: Collection[str], present: Collection[str], aliases: Iterable[tuple[str, str]] = ()
+) -> dict[str, str]:
+    """The present name for each wanted one that has any: itself, in another case, or an alias."""
     found = {name: name for name in wanted if name in present}
     if len(found) < len(wanted):
         loose: dict[str, str] = {}
@@ -42,16 +54,25 @@ def match_names(wanted: Collection[str], present: Collection[str]) -> dict[str, 
         for name in wanted:
             if name not in found and fold(name) in loose:
                 found[name] = loose[fold(name)]
+        for alias, name in aliases:
+            column = alias if alias in present else loose.get(fold(alias))
+            if column is not None and name in wanted:
+                found.setdefault(name, column)
     return found
 
 
 def require_columns(
-    input: Input, wanted: Collection[str], present: Collection[str], hint: str = ""
+    input: Input, format: Format, wanted: Collection[str], present: Collection[str], hint: str = ""
 ) -> dict[str, str]:
-    found = match_names(wanted, present)
-    if missing := [name for name in wanted if name not in found]:
-        advice = hint or "Restore it in the file, or remove it from the mapping."
-        raise refusal(input, f"has no column {_listed(missing)}. {advice}", Code.MISSING_COLUMN)
+    """As `match_names`, where only the format's optional columns may be left out."""
+    found = match_names(wanted, present, format.aliases)
+    optional = set(map(fold, format.optional_columns))
+    missing = [name for name in wanted if name not in found and fold(name) not in optional]
+    if missing:
+        taken = set(found.values())
+        # A header in which nothing matches may be a row of values.
+        unread = [name for name in present if name not in taken] if found else []
+        raise MissingColumns(input, missing, unread, hint)
     return found
 
 

@@ -22,6 +22,7 @@ from forebay.engine.formats.text import (
     refusal,
     split_lines,
 )
+from forebay.engine.nesting import nulls
 from forebay.engine.schema.fields import MAX_FIELDS, Path
 
 DELIMITERS = ",;\t|"
@@ -37,9 +38,9 @@ def delimited_columns(input: Input, format: Format) -> list[str]:
 def delimited_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     with open_text(input, format.encoding) as text:
         names = _read_header(text, format)
-        found = require_columns(input, wanted, dict.fromkeys(names), _hint(names, format))
+        found = require_columns(input, format, wanted, dict.fromkeys(names), _hint(names, format))
         for name, shape in wanted.items():
-            if shape != pl.String:
+            if shape != pl.String and name in found:
                 cause = (
                     f'holds plain text in column "{name}", where the mapping expects an object '
                     "or an array. Map the column to a single field, or send JSON or Parquet."
@@ -49,7 +50,8 @@ def delimited_pieces(input: Input, format: Format, wanted: Wanted, size: int) ->
         places = {name: place for place, name in enumerate(names)}
         parser = _Parser(
             dialect,
-            {name: places[found[name]] for name in wanted},
+            {name: places[found[name]] for name in found},
+            wanted,
             frozenset((name,) for name in places.keys() - found.values()),
             text.breaks_swapped,
         )
@@ -119,6 +121,7 @@ def _hint(names: list[str], format: Format) -> str:
 class _Parser:
     dialect: Dialect
     places: dict[str, int]  # Of each wanted column, in a record.
+    wanted: Wanted
     unread: frozenset[Path]
     breaks_swapped: bool
 
@@ -142,7 +145,12 @@ class _Parser:
             rows = rows.with_columns(cells.str.replace_many(["\r", "\n"], ["\n", "\r"]))
             swap = str.maketrans("\r\n", "\n\r")
             unreadable = [replace(row, raw=row.raw.translate(swap)) for row in unreadable]
-        columns = [rows[str(place)].alias(name) for name, place in self.places.items()]
+        columns = [
+            rows[str(self.places[name])].alias(name)
+            if name in self.places
+            else nulls(shape, len(rows)).alias(name)
+            for name, shape in self.wanted.items()
+        ]
         return Block(pl.DataFrame([rows[POSITION], *columns]), unreadable, self.unread, part.size)
 
     def _read(self, data: bytes, line: int) -> tuple[pl.DataFrame, pl.Series]:

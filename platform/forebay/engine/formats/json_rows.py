@@ -24,15 +24,15 @@ _ENCODER = msgspec.json.Encoder(enc_hook=str.__str__)
 
 def json_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     for split in split_json(input, format, size):
-        yield partial(_parse, split, wanted)
+        yield partial(_parse, split, wanted, format)
 
 
-def _parse(split: Callable[[], Records], wanted: Wanted) -> Block:
-    records, trimmer = split(), Trimmer(wanted)
+def _parse(split: Callable[[], Records], wanted: Wanted, format: Format) -> Block:
+    records, trimmer = split(), Trimmer(wanted, format.aliases)
     groups, rest = sort_by_layout(records.rows, lambda record: not trimmer.trim(record)[1])
     frames = []
     for layout, rows in groups:
-        if (frame := _read_alike(rows, layout, wanted)) is not None:
+        if (frame := _read_alike(rows, layout, wanted, format)) is not None:
             frames.append(frame)
         else:
             rest = pl.concat([rest, rows]).sort(POSITION)
@@ -42,12 +42,17 @@ def _parse(split: Callable[[], Records], wanted: Wanted) -> Block:
     return Block(rows.rechunk(), unreadable, frozenset(trimmer.unread), records.size)
 
 
-def _read_alike(rows: pl.DataFrame, layout: Layout, wanted: Wanted) -> pl.DataFrame | None:
+def _read_alike(
+    rows: pl.DataFrame, layout: Layout, wanted: Wanted, format: Format
+) -> pl.DataFrame | None:
     """None if these rows need Python after all."""
     present = layout.members or {}
-    keys = match_names(wanted, present)
+    keys = match_names(wanted, present, format.aliases)
     # With two spellings of a name about, each row decides for itself which it means.
     spellings = Counter(map(fold, present))
+    for alias, name in format.aliases:
+        if fold(alias) in spellings and fold(keys.get(name, alias)) != fold(alias):
+            return None
     if any(spellings[fold(key)] > 1 for key in present if key not in wanted):
         return None
     try:

@@ -88,7 +88,10 @@ class Shape:
 class Trimmer:
     """Cuts records down to what is wanted, and remembers the paths that it cut off."""
 
-    def __init__(self, wanted: Mapping[str, pl.DataType]) -> None:
+    def __init__(
+        self, wanted: Mapping[str, pl.DataType], aliases: tuple[tuple[str, str], ...] = ()
+    ) -> None:
+        self.aliases = aliases
         self.shapes = {name: Shape(dtype, (name,)) for name, dtype in wanted.items()}
         self.unread: set[Path] = set()
         self._matches: dict[tuple[str, ...], dict[str, str]] = {}
@@ -98,7 +101,7 @@ class Trimmer:
         """The record's key for each wanted name that has one."""
         keys = tuple(record)
         if (found := self._matches.get(keys)) is None:
-            found = self._matches[keys] = match_names(self.shapes, record)
+            found = self._matches[keys] = match_names(self.shapes, record, self.aliases)
             self.unread.update((usable_name(key),) for key in record.keys() - found.values())
         return found
 

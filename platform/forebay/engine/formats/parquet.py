@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from forebay.engine.errors import Code
-from forebay.engine.formats.base import POSITION, Block, Input, Piece, Wanted
+from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, Wanted
 from forebay.engine.formats.columns import distinct_names, require_columns
 from forebay.engine.formats.text import empty_file, refusal, unpacked
 from forebay.engine.schema.fields import EACH, Path, show_path
@@ -27,11 +27,11 @@ def parquet_schema(input: Input) -> dict[str, pl.DataType]:
     return {name: s.dtype for name, s in zip(distinct_names(schema.names), empty, strict=True)}
 
 
-def parquet_pieces(input: Input, wanted: Wanted, size: int) -> Iterator[Piece]:
+def parquet_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     with _open(input) as file:
         headers, total = file.schema_arrow.names, file.metadata.num_rows
         names = distinct_names(headers)
-        found = require_columns(input, wanted, dict.fromkeys(names))
+        found = require_columns(input, format, wanted, dict.fromkeys(names))
         unread = frozenset((name,) for name in set(names) - set(found.values()))
         header_of = dict(zip(names, headers, strict=True))
         # pyarrow picks columns by name, so with a repeated name they are all read.
@@ -115,7 +115,7 @@ def _parse(
     columns = [pl.int_range(positions.start, positions.stop, eager=True).alias(POSITION)]
     reshaper = _Reshaper(input)
     for name, shape in wanted.items():
-        series = _to_series(input, arrays[name])
+        series = _to_series(input, arrays[name] if name in arrays else pa.nulls(len(positions)))
         if series.dtype.is_nested() or shape != pl.String:
             value = reshaper.reshape(pl.first(), series.dtype, shape, (name,))
             series = series.to_frame().select(value).to_series()

@@ -30,6 +30,14 @@ class Preview:
     unreadable: list[Unreadable]
 
 
+def sheet_names(input: Input) -> list[str]:
+    """A workbook's sheets, in their order."""
+    import fastexcel
+
+    with input.open() as stored:
+        return fastexcel.read_excel(stored.read()).sheet_names
+
+
 def source_columns(input: Input, format: Format) -> list[str] | None:
     """None for JSON, whose keys only the whole input can tell."""
     return None if format.kind == "json" else list(source_shapes(input, format))

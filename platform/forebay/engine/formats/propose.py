@@ -30,21 +30,41 @@ def parse_format(data: Mapping[str, Any]) -> Format:
         raise DefinitionError(f"A format's settings are {', '.join(known)}.")
     given = Format(**_set_values(data))
     if given.kind not in get_args(FormatKind):
-        raise DefinitionError('"kind" must be delimited, json or parquet.')
+        raise DefinitionError('"kind" must be delimited, excel, json or parquet.')
     if given.date_order not in ("", "dmy", "mdy"):
         raise DefinitionError('"date_order" must be dmy or mdy.')
-    if not re.fullmatch(r"[1-9][0-9]{0,3}", str(given.header_line)):
-        raise DefinitionError('"header_line" must be a line\'s number, from 1 to 9999.')
-    words = given.null_words
-    if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
-        raise DefinitionError('"null_words" must be a list of words.')
+    if given.decimal_mark not in ("", ".", ","):
+        raise DefinitionError('"decimal_mark" must be "." or ",".')
+    if not re.fullmatch(r"[0-9]{1,4}", str(given.header_line)):
+        raise DefinitionError('"header_line" must be a line\'s number up to 9999, or 0 for none.')
+    if not isinstance(given.sheet, str):
+        raise DefinitionError('"sheet" must be the name of a sheet.')
+    if not isinstance(given.pad_short_rows, bool):
+        raise DefinitionError('"pad_short_rows" must be true or false.')
     return replace(
         given,
         encoding=_encoding(given.encoding),
         delimiter=_delimiter(given.delimiter),
         header_line=int(given.header_line),
-        null_words=tuple(words),
+        null_words=_texts(given.null_words, '"null_words" must be a list of words.'),
+        aliases=_aliases(given.aliases),
+        optional_columns=_texts(given.optional_columns, '"optional_columns" must list names.'),
     )
+
+
+def _texts(value: Any, complaint: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(text, str) for text in value):
+        raise DefinitionError(complaint)
+    return tuple(value)
+
+
+def _aliases(value: Any) -> tuple[tuple[str, str], ...]:
+    complaint = '"aliases" must list pairs: a name in the file, and the mapping\'s name for it.'
+    if isinstance(value, list | tuple):
+        pairs = [_texts(pair, complaint) for pair in value]
+        if all(len(pair) == 2 for pair in pairs):
+            return tuple((alias, name) for alias, name in pairs)
+    raise DefinitionError(complaint)
 
 
 def _set_values(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def read_pieces(
 ) -> Iterator[Piece]:
     """Raises LoadError for a fault of the whole file, and so may a piece."""
     if format.kind == "parquet":
-        return parquet_pieces(input, wanted, size)
+        return parquet_pieces(input, format, wanted, size)
     if format.kind == "json":
         return json_pieces(input, format, wanted, size)
     return delimited_pieces(input, format, wanted, size)
