@@ -10,7 +10,7 @@ from django.db import transaction
 
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.runs import start_run
-from apps.dataflows.services import create_draft, delete_draft, publish
+from apps.dataflows.services import create_draft, delete_draft, publish, update_dataflow
 from apps.datasets.models import Dataset, Schema
 from apps.datasets.schemas import create_schema
 from apps.datasets.services import create_dataset
@@ -56,6 +56,7 @@ def change_path(draft: Dataflow, path: str, *, actor: Actor) -> None:
     if selection.is_upload:
         raise ValidationError("This dataflow takes uploads, so it has no path.")
     selection.path = select(selection.account, path, actor=actor).path
+    _follow_name(draft, selection.path, actor)
     _propose_format(selection, actor)
 
 
@@ -63,6 +64,7 @@ def change_upload(draft: Dataflow, name: str, chunks: Iterable[bytes], *, actor:
     selection = _selection_of(draft)
     upload = store_upload(selection, name, chunks, actor=actor)
     discard_uploads(selection.uploads.exclude(pk=upload.pk))
+    _follow_name(draft, name, actor)
     _propose_format(selection, actor)
 
 
@@ -117,7 +119,13 @@ def _selection_of(draft: Dataflow) -> Selection:
 
 
 def _name_for(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[2].partition(".")[0].strip()
+    return path.rstrip("/").rpartition("/")[2].partition(".")[0].strip()[:200]
+
+
+def _follow_name(draft: Dataflow, path: str, actor: Actor) -> None:
+    """A draft is named after its data until someone has answered for it."""
+    if not draft.answers and (name := _name_for(path)):
+        update_dataflow(draft, name=name, actor=actor)
 
 
 def _propose_format(selection: Selection, actor: Actor) -> None:
