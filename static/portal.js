@@ -38,6 +38,8 @@ document.addEventListener("click", ({ target }) => {
     const input = target.form.elements[target.dataset.sets];
     input.value = target.value;
     input.dispatchEvent(new Event("change", { bubbles: true }));
+    input.focus();
+    target.remove();
   }
 });
 

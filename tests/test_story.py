@@ -62,7 +62,7 @@ def set_up_dataflow(page, s3, bucket):
 
     page.get_by_label("Partial ingestion").check()
     page.get_by_label("Error threshold").fill("10")
-    page.get_by_label("When a file changes").select_option("add")
+    page.get_by_label("Add its rows").check()
     expect(page.get_by_label("Run failed")).to_be_checked()
     page.get_by_label("Your email").fill("steward@shop.example")
     press(page, "Next")
@@ -97,7 +97,10 @@ def test_a_file_in_s3_becomes_a_dataset_and_a_failure_is_emailed(forebay, s3, sm
     s3.put(bucket, "loyalty/members.csv", members_csv(996, bad=4))
     forebay.environment["EMAIL_URL"] = smtp.url
     complaints, requested = [], []
-    page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
+    page.on(
+        "console",
+        lambda line: line.type == "error" and complaints.append(f"{line.text} {line.location}"),
+    )
     page.on("pageerror", lambda error: complaints.append(error))
     page.on("request", lambda request: requested.append(request.url))
 

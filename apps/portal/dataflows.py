@@ -44,8 +44,9 @@ class SettingsForm(Form):
         label="When a file changes",
         choices=[("", "Fail the run, so that I can decide"), *Dataflow.OnChange.choices],
         required=False,
+        widget=forms.RadioSelect,
     )
-    error_rate = percentage("Alert when bad rows exceed (%)")
+    error_rate = percentage("Error rate for an alert (%)")
 
     conditions = {"error_threshold": "partial=on"}
 

@@ -46,7 +46,14 @@ class Form(forms.Form):
 
 
 class JsonSchemaField(forms.CharField):
-    widget = forms.Textarea({"rows": 14, "class": "font-monospace", "spellcheck": "false"})
+    widget = forms.Textarea(
+        {
+            "rows": 14,
+            "class": "font-monospace",
+            "spellcheck": "false",
+            "placeholder": '{"type": "object", "properties": {"id": {"type": "string"}}}',
+        }
+    )
 
     def clean(self, value: Any) -> Any:
         if not (text := super().clean(value)):

@@ -7,7 +7,7 @@ from apps.dataflows import selectors
 from apps.dataflows.models import Dataflow
 from apps.monitoring.selectors import totals
 from apps.portal.base import ANY_MEMBER, Context, SandboxView
-from apps.portal.sources import accounts
+from apps.portal.sources import S3, accounts
 
 WEEK = timedelta(days=7)
 
@@ -21,7 +21,7 @@ class Home(SandboxView):
         return {
             "is_empty": not Dataflow.objects.exclude(state=Dataflow.State.DRAFT).exists(),
             "has_drafts": Dataflow.objects.filter(state=Dataflow.State.DRAFT).exists(),
-            "accounts": accounts(),
+            "accounts": accounts().filter(kind=S3),
             "totals": totals(WEEK),
             "rows": selectors.runs()[:10],
             "incidents": incidents.order_by("-updated_at")[:20],

@@ -15,6 +15,7 @@ from apps.sources.models import Account
 from forebay.connectors.base import Setting
 from forebay.connectors.registry import connector_class
 
+S3 = "s3"
 OPERATOR_CHOICE = "server"
 
 
@@ -32,6 +33,8 @@ class AccountForm(Form):
         self.conditions = {}
         for setting in connector_class(account.kind).settings:
             self.fields[setting.name] = _field(setting, account, is_operator)
+            if setting.secret and data and data.get(setting.name):
+                self.fields[setting.name].widget.attrs["placeholder"] = "Enter it again"
             if setting.when:
                 self.conditions[setting.name] = "=".join(setting.when)
 
@@ -93,7 +96,7 @@ class EditAccount(AccountView):
 class AddAccount(EditAccount):
     @cached_property
     def account(self) -> Account:
-        return Account(sandbox=self.sandbox, kind="s3")
+        return Account(sandbox=self.sandbox, kind=S3)
 
     def save(self, name: str, values: dict[str, str]) -> HttpResponse:
         account = create_account(self.sandbox, self.account.kind, name, values, actor=self.actor)

@@ -107,7 +107,9 @@ def test_a_given_schema_is_matched_by_name(admin, sandbox, target):
     to_mapping(admin, members_csv(1), target=target, definition=json.dumps(MEMBER_SCHEMA), **chosen)
     assert "requires emailHash" in admin.submit().text
 
-    run = finish(admin.submit({"Source for emailHash": "email", "Hash emailHash": "on"}))
+    admin.submit({"Source for emailHash": "email", "Hash emailHash": "on"})
+    assert "Columns not loaded: note #" in admin.text
+    run = finish(admin)
 
     dataset = run.dataflow.dataset
     assert stored(dataset) == [{"id": "m1", "emailHash": DIGEST, "tier": "gold", "points": 1}]
@@ -145,6 +147,14 @@ def test_refused_details_block_the_later_steps(admin, details, refusal):
     assert admin.press("draft-review", Dataflow.objects.get()).path.endswith("/details/")
 
 
+def test_a_field_that_another_dataflow_hashes_starts_hashed(admin):
+    first = finish(to_mapping(admin, members_csv(1)).submit({"Hash email": "on"}))
+
+    to_mapping(admin, members_csv(1), target="dataset", dataset=first.dataflow.dataset.public_id)
+
+    assert (admin.value("Hash email"), admin.value("Hash id")) == (["on"], None)
+
+
 def test_ambiguous_dates_are_asked_about(admin):
     assert "the day or the month first" in to_mapping(admin, b"n,on\n1,02/03/2024\n").submit().text
 
@@ -169,6 +179,7 @@ def test_an_empty_upload_is_explained_and_can_be_replaced(admin):
     admin.upload("draft-data", Dataflow.objects.get(), filename="b.csv", content=b"n\nkelp\n")
 
     assert "kelp" in admin.text
+    assert Dataflow.objects.get().name == "b"
     assert [upload.name for upload in Upload.objects.all()] == ["b.csv"]
 
 

@@ -14,7 +14,7 @@ from apps.sources.accounts import source_errors
 from apps.sources.selections import preview_selection
 from forebay.engine.formats.propose import parse_format
 
-DATE_ORDERS = [("dmy", "Day first (31/12)"), ("mdy", "Month first (12/31)")]
+DATE_ORDERS = [("dmy", "Day first"), ("mdy", "Month first")]
 
 
 class FormatForm(Form):
@@ -22,7 +22,7 @@ class FormatForm(Form):
         label="Format",
         choices=[
             ("", "Detect"),
-            ("delimited", "Delimited text"),
+            ("delimited", "Delimited"),
             ("json", "JSON"),
             ("parquet", "Parquet"),
         ],

@@ -15,7 +15,10 @@ from apps.portal.grids import Grid
 from apps.portal.schemas import TYPE_NAMES
 from apps.sources.models import Survey
 from forebay.engine.prep.mapping import hashed, quote_name
+from forebay.engine.prep.rules import parse_source
+from forebay.engine.prep.sources import fold
 from forebay.engine.prep.syntax import parse_path
+from forebay.engine.prep.tree import references
 from forebay.engine.schema.fields import NESTED, Field, Kind, Path, show_path
 from forebay.engine.schema.parse import parse_schema
 
@@ -66,6 +69,13 @@ def _rule(source: str, path: Path, is_hashed: bool) -> Rule:
     }
 
 
+def _hashed_source(rule: Rule) -> str:
+    """What a rule hashes in the way that the Hash box does, or ""."""
+    before, after = hashed("\0").split("\0")
+    inner = rule["source"].removeprefix(before).removesuffix(after)
+    return inner if rule["sourceType"] == "EXPRESSION" and hashed(inner) == rule["source"] else ""
+
+
 class Mapper(ABC):
     """`state` is plain data with no row values, which a draft keeps between visits."""
 
@@ -101,6 +111,18 @@ class Mapper(ABC):
     def columns(self) -> list[str]:
         """The source's, as a run reports those that it does not read."""
         return _with_parents(self.sample.paths)
+
+    def unread(self, rules: list[Rule]) -> list[str]:
+        """The sample's columns that checked rules leave out."""
+        found = (each for rule in rules for each in references(parse_source(rule)))
+        read = {tuple(fold(".".join(map(str, each.steps))).split(".")) for each in found}
+        reached = {steps[:end] for steps in read for end in range(1, len(steps) + 1)}
+
+        def is_read(steps: Path) -> bool:
+            return steps in reached or any(steps[:end] in read for end in range(len(steps)))
+
+        labels = (".".join(path) for path in self.sample.paths)
+        return [label for label in labels if not is_read(tuple(fold(label).split(".")))]
 
 
 def _with_parents(paths: list[Path]) -> list[str]:
@@ -200,21 +222,24 @@ class FieldMapper(Mapper):
         parents = [path[:end] for path in sample.paths for end in range(1, len(path))]
         self.sources = {".".join(path): path for path in (*parents, *sample.paths)}
         self._alike = {_loosely(label): label for label in reversed(self.sources)}
+        self._hashed: set[object] = set()
+
+    def hash_like(self, rules: list[Rule]) -> None:
+        """Starts by hashing the fields that other mappings hash, so none gets plain values."""
+        self._hashed = {parse_path(rule["destination"]) for rule in rules if _hashed_source(rule)}
 
     def adopt(self, rules: list[Rule]) -> None:
         """Starts from a saved mapping. A rule that no row can show becomes an extra field."""
         self.choices = {_key(path): {"name": ""} for path in self.fields}
         self.extras = []
         labels = {path: label for label, path in self.sources.items()}
-        before, after = hashed("\0").split("\0")
         for rule in rules:
-            is_hashed = rule["sourceType"] == "EXPRESSION"
-            source = rule["source"].removeprefix(before).removesuffix(after)
-            origin: Any = parse_path(source)
+            inner = _hashed_source(rule)
+            source = rule["source"] if rule["sourceType"] == "ATTRIBUTE" else inner
+            origin: Any = source and parse_path(source)
             path: Any = parse_path(rule["destination"])
-            is_plain = rule["sourceType"] == "ATTRIBUTE" or hashed(source) == rule["source"]
-            if rule["sourceType"] != "STATIC" and is_plain and origin and path in self.fields:
-                self.choices[_key(path)] = {"name": labels.get(origin, source), "hash": is_hashed}
+            if origin and path in self.fields:
+                self.choices[_key(path)] = {"name": labels.get(origin, source), "hash": bool(inner)}
             else:
                 self.extras.append(rule)
 
@@ -224,7 +249,8 @@ class FieldMapper(Mapper):
     def _row(self, path: Path, field: Field) -> dict[str, Any]:
         label = ".".join(path)
         match = label if label in self.sources else self._alike.get(_loosely(label), "")
-        row = {"name": match, **self.choices.get(_key(path), {})}
+        row: dict[str, Any] = {"name": match, "hash": path in self._hashed}
+        row |= self.choices.get(_key(path), {})
         return row | {
             "key": _key(path),
             "path": path,

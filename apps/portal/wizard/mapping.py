@@ -9,6 +9,7 @@ from django.db import transaction
 from django.http import HttpResponse
 
 from apps.alerts.models import Rule
+from apps.dataflows import selectors
 from apps.dataflows.drafts import finish_draft, preview_rules
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
@@ -60,7 +61,7 @@ class MappingView(SampledView):
             Row(number, row["record"] or {}, [problem_text(error) for error in row["errors"]])
             for number, row in enumerate(found, 1)
         ]
-        return {"rules": rules, "grid": Grid(rows)}
+        return {"rules": rules, "grid": Grid(rows), "unread": self.mapper.unread(rules)}
 
     def mapping_page(self, **extra: Any) -> HttpResponse:
         return self.page(
@@ -135,7 +136,10 @@ class DraftMappingView(MappingView, Step):
             return self.go_to("details")
         state = self.dataflow.answers.get(self.answer, {})
         if schema := self.details.given_schema():
-            self.mapper = FieldMapper(schema, self.sample_grid, state)
+            self.mapper = mapper = FieldMapper(schema, self.sample_grid, state)
+            if schema.pk:
+                others = selectors.dataflows().filter(target__dataset__schema=schema)
+                mapper.hash_like([rule for other in others for rule in other.rules])
         elif not self.survey:
             return self.go_to("details")
         elif self.survey.state == Survey.State.DONE:

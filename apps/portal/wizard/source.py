@@ -10,7 +10,7 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, SandboxView
 from apps.portal.dataflows import DataflowView
 from apps.portal.forms import uploaded_file
-from apps.portal.sources import AccountView, accounts
+from apps.portal.sources import S3, AccountView, accounts
 from apps.portal.wizard.steps import BUILDS, progress
 from apps.sources.accounts import browse
 from apps.sources.models import Account
@@ -35,7 +35,7 @@ class ChooseSource(Action):
     template, section = "wizard/source", "dataflows"
 
     def context(self) -> Context:
-        return progress("source") | {"accounts": accounts()}
+        return progress("source") | {"accounts": accounts().filter(kind=S3)}
 
     def perform(self) -> HttpResponse:
         name, chunks = uploaded_file(self.request)
