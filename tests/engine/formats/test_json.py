@@ -6,7 +6,7 @@ import pytest
 
 from forebay.engine.errors import Code
 from forebay.engine.formats import json_rows
-from tests.engine.formats.reading import JSON, read, refusal
+from tests.engine.formats.reading import JSON, in_memory, read, refusal
 
 TEXT = pl.String()
 NESTED = {
@@ -164,3 +164,11 @@ def test_result_is_the_same_for_any_piece_size_and_layout(seed, monkeypatch):
             got = read(content, NESTED, JSON, size)
             assert (got.rows, got.positions) == (expected.rows, expected.positions)
             assert (got.unreadable, got.unread) == (expected.unreadable, expected.unread)
+
+
+def test_a_block_gives_back_the_wanted_parts_of_a_record_as_written():
+    text = '{"a": 1}\n\n{"A": 1.50, "x": 1, "b": [{"c": true, "y": 2}, {"c": "7"}]}\n'
+    wanted = {"a": pl.String(), "b": pl.List(pl.Struct({"c": pl.String}))}
+    [piece] = json_rows.json_pieces(in_memory(text), JSON, wanted, 1000)
+
+    assert piece().original([3, 1]) == ['{"a":1.50,"b":[{"c":true},{"c":"7"}]}', '{"a":1}']

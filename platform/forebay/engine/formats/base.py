@@ -1,6 +1,6 @@
 """What every reader takes and gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import BinaryIO, Literal
@@ -74,6 +74,9 @@ class Block:
     unread: frozenset[Path] = frozenset()
     # Stored bytes of the input that this block stands for, for progress.
     size: int = 0
+    # For JSON: the wanted parts of the records at these positions in `rows`, a line of JSON each,
+    # with the source's types and spellings.
+    original: Callable[[Sequence[int]], list[str]] | None = None
 
 
 # Readers only cut an input into pieces. Parsing one happens on whichever thread calls it.

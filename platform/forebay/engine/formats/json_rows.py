@@ -1,7 +1,7 @@
 """Reads JSON records into the wanted columns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -39,7 +39,14 @@ def _parse(split: Callable[[], Records], wanted: Wanted, format: Format) -> Bloc
     frame, unreadable = _read_each(rest, trimmer, wanted)
     frames = [each for each in [*frames, frame] if len(each)] or [frame]
     rows = pl.concat(frames).sort(POSITION) if len(frames) > 1 else frames[0]
-    return Block(rows.rechunk(), unreadable, frozenset(trimmer.unread), records.size)
+    original = partial(_original, records.rows, wanted)
+    return Block(rows.rechunk(), unreadable, frozenset(trimmer.unread), records.size, original)
+
+
+def _original(rows: pl.DataFrame, wanted: Wanted, positions: Sequence[int]) -> list[str]:
+    places = rows[POSITION].search_sorted(pl.Series(positions, dtype=pl.Int64))
+    trimmer = Trimmer(wanted)
+    return [to_json(trimmer.trim(parse_record(text))[0]) for text in rows["text"].gather(places)]
 
 
 def _read_alike(

@@ -100,13 +100,16 @@ def _bracketed() -> bytes:
 
 def _objects(text: Text, size: int) -> Iterator[Callable[[], Records]]:
     pattern, window = re.compile(rb"(\s*+)(%s),?" % _bracketed()), size
+    position = 0
     while _peek(text):
         data, is_last = text.window(window)
         texts, positions, line, end = [], [], text.line, 0
         while match := pattern.match(data, end):
             if match.end() == len(data) and not is_last:
                 break
-            positions.append(line + match[1].count(b"\n"))
+            # A position names one record, even if two start on the same line.
+            position = max(position + 1, line + match[1].count(b"\n"))
+            positions.append(position)
             texts.append(match[2])
             line, end = line + match[0].count(b"\n"), match.end()
         if texts:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from forebay.engine.formats.columns import match_names, usable_name
@@ -60,12 +61,11 @@ def _nests_over(value: Any, levels: int) -> bool:
     return not levels or any(_nests_over(member, levels - 1) for member in members)
 
 
+_AS_WRITTEN = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
+
+
 def to_json(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{to_json(key)}:{to_json(v)}" for key, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(to_json, value)) + "]"
-    return str(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+    return _AS_WRITTEN.encode(value).decode()
 
 
 class Shape:
