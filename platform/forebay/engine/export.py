@@ -31,9 +31,9 @@ def export(
             for batch in batches:
                 writer.write_batch(batch)
     elif format == "csv":
-        out.write(_csv([pl.Series([name]) for name in names], spreadsheet))
+        out.write(export_cells([pl.Series([name]) for name in names], spreadsheet))
         for batch in batches:
-            out.write(_csv(pl.DataFrame(batch).get_columns(), spreadsheet))
+            out.write(export_cells(pl.DataFrame(batch).get_columns(), spreadsheet))
     else:
         for batch in batches:
             lines = json_text(pl.DataFrame(batch).to_struct())
@@ -45,7 +45,8 @@ def records(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return json_rows(pl.DataFrame(batch))
 
 
-def _csv(columns: list[pl.Series], spreadsheet: bool) -> bytes:
+def export_cells(columns: list[pl.Series], spreadsheet: bool) -> bytes:
+    """Columns as lines of CSV."""
     cells = {
         str(number): _cells(column.alias(""), spreadsheet) for number, column in enumerate(columns)
     }
@@ -57,11 +58,15 @@ def _csv(columns: list[pl.Series], spreadsheet: bool) -> bytes:
     return text.getvalue()
 
 
+def as_spreadsheet_text(values: pl.Series) -> pl.Series:
+    return values.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
+
+
 def _cells(values: pl.Series, spreadsheet: bool) -> pl.Series:
     if values.dtype.is_nested():
         return json_text(values)
     if values.dtype == pl.String:
-        return values.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1") if spreadsheet else values
+        return as_spreadsheet_text(values) if spreadsheet else values
     value = pl.col("value")
     text = spell_float(value) if values.dtype.is_float() else to_text(value, values.dtype)
     return values.to_frame("value").select(text).to_series()

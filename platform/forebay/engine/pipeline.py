@@ -1,25 +1,26 @@
 """The one data path, from inputs to verdicts. A load, a preview and a dry run are its ends."""
 
 import os
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import closing, suppress
-from itertools import chain
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, groupby
 from typing import TypeVar
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from forebay.engine.errors import Code, DefinitionError, LoadError
-from forebay.engine.formats.base import Block, Input, Piece
+from forebay.engine.formats.base import POSITION, Block, Input, Piece
+from forebay.engine.formats.preview import source_columns
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
 from forebay.engine.nesting import constant
 from forebay.engine.plan import INPUT, InputCount, Outcome, Plan
 from forebay.engine.schema.fields import show_path
 from forebay.engine.transform import Transform
-from forebay.engine.verdict import Rows, Verdict, judge
+from forebay.engine.verdict import ERRORS, ORIGINAL, RAW, Rows, Verdict, judge
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,12 +70,7 @@ class Pipeline:
         """Parquet may hold either reading of `${a.b}`, and refuses a column that it lacks."""
         dotted = any("${" in rule["source"] for rule in self._plan.mapping)
         if dotted and self._plan.format.kind == "parquet" and self._inputs:
-            # The reader will say what is wrong with a file that cannot be opened.
-            with (
-                suppress(pa.ArrowException, OSError),
-                next(iter(self._inputs.values())).open() as f,
-            ):
-                return list(pq.read_schema(f).names)
+            return source_columns(next(iter(self._inputs.values())), self._plan.format)
         return None
 
     def _pieces(self, transform: Transform) -> Generator[tuple[int, Piece], None, None]:
@@ -107,18 +103,28 @@ class Pipeline:
         self.outcome.inputs[number].received += received
         if len(self.outcome.unread) < MAX_UNREAD:
             self.outcome.unread.update(sorted(map(show_path, block.unread))[:MAX_UNREAD])
+        if block.rows.height and self.outcome.unfilled != set():
+            empty = {c.name for c in block.rows if c.null_count() == len(c)}
+            self.outcome.unfilled = empty & (self.outcome.unfilled or empty)
         self._received += received
         self._bytes += block.size
         self._progress(self._received, self._rejected, self._bytes)
 
     def _count(self, verdict: Verdict) -> None:
-        if verdict.rejected.height:
-            for number, count in verdict.rejected[INPUT].value_counts().iter_rows():
-                self.outcome.inputs[number].rejected += count
-            self.outcome.codes.update(verdict.codes)
-            self.outcome.faults.update(verdict.faults)
-            self._rejected += verdict.rejected.height
+        count_verdict(self.outcome, verdict)
+        self._rejected += verdict.rejected.height
         self._progress(self._received, self._rejected, self._bytes)
+
+
+def count_verdict(outcome: Outcome, verdict: Verdict) -> None:
+    for number, count in verdict.rejected[INPUT].value_counts().iter_rows():
+        outcome.inputs[number].rejected += count
+    for number, count in verdict.skipped[INPUT].value_counts().iter_rows():
+        outcome.inputs[number].skipped += count
+    outcome.codes.update(verdict.codes)
+    outcome.faults.update(verdict.faults)
+    outcome.warned += verdict.warned.height
+    outcome.warnings.update(verdict.warnings)
 
 
 def _size_in_memory(block: Block) -> int:
@@ -131,8 +137,29 @@ def _started(group: list[tuple[int, Block]], transform: Transform) -> Iterator[V
     numbers = (constant(INPUT, number, block.rows.height) for number, block in group)
     parsed = parsed.hstack([pl.concat(numbers, rechunk=True)])
     unreadable = [(number, row) for number, block in group for row in block.unreadable]
-    verdicts = judge(Rows(parsed, unreadable), transform)
+    verdicts = (_with_originals(each, group) for each in judge(Rows(parsed, unreadable), transform))
     return chain([next(verdicts)], verdicts)
+
+
+def _with_originals(verdict: Verdict, group: list[tuple[int, Block]]) -> Verdict:
+    """Keeps rejected JSON records as JSON, so that a replay sees the types that they had."""
+    rejected = verdict.rejected
+    blocks = [(n, block) for n, block in group if block.original and block.rows.height]
+    if not blocks or rejected.is_empty():
+        return verdict
+    ends = [(number, block.rows[POSITION][-1]) for number, block in blocks]
+    parsed = rejected[RAW].is_null() & rejected[ORIGINAL].is_null()
+    places = rejected.filter(parsed).select(INPUT, POSITION).iter_rows()
+    texts: list[str] = []
+    for index, within in groupby(places, key=lambda place: bisect_left(ends, place)):
+        original = blocks[index][1].original
+        assert original
+        texts += original([position for _, position in within])
+    originals = (
+        rejected[ORIGINAL].clone().scatter(parsed.arg_true(), pl.Series(texts, dtype=pl.String))
+    )
+    kept = rejected.select(INPUT, POSITION, ERRORS, RAW).with_columns(originals)
+    return replace(verdict, rejected=kept)
 
 
 def _ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -20,6 +20,9 @@ class Plan:
     mapping: list[dict[str, str]]  # Each has sourceType, source and destination.
     format: Format
     diagnostics: bool = True
+    row_filter: str = ""  # An expression that is true for the rows to keep.
+    # Whether a calculated field that fails gives null and a warning, rather than fail its row.
+    allows_warnings: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Fault:
 class InputCount:
     received: int = 0
     rejected: int = 0
+    skipped: int = 0
 
 
 @dataclass
@@ -56,6 +60,12 @@ class Outcome:
     # Rows per code, and per fault. A row with two codes counts under both.
     codes: Counter[Code] = field(default_factory=Counter)
     faults: Counter[Fault] = field(default_factory=Counter)
+    # Rows with a warning, stored or not, and how they came by it.
+    warned: int = 0
+    warnings: Counter[Fault] = field(default_factory=Counter)
+    warning_files: list[StoredFile] = field(default_factory=list)
+    # Mapped columns that are null in every row. None until a row has been read.
+    unfilled: set[str] | None = None
     # Source fields that the mapping does not read.
     unread: set[str] = field(default_factory=set)
 
@@ -66,3 +76,7 @@ class Outcome:
     @property
     def rejected(self) -> int:
         return sum(count.rejected for count in self.inputs.values())
+
+    @property
+    def skipped(self) -> int:
+        return sum(count.skipped for count in self.inputs.values())

@@ -2,8 +2,9 @@
 
 import hmac
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -16,8 +17,8 @@ from forebay.engine.errors import Code, LoadError
 from forebay.engine.formats.base import POSITION
 from forebay.engine.json_text import json_rows
 from forebay.engine.lake import Lake
-from forebay.engine.plan import BATCH, INPUT
-from forebay.engine.verdict import ERRORS, RAW
+from forebay.engine.plan import BATCH, INPUT, StoredFile
+from forebay.engine.verdict import ERRORS, ORIGINAL, RAW
 from forebay.engine.writer import Writer
 
 FILE_BYTES = 32 * 2**20
@@ -41,14 +42,14 @@ class FailedRow:
     errors: list[RowError]
 
 
-def quarantine_writer(lake: Lake, folder: str, key: bytes) -> Writer:
+def quarantine_writer(lake: Lake, stem: str, key: bytes) -> Writer:
     def options(file: str) -> dict[str, Any]:
         properties = encryption.create_encryption_properties(_file_key(key, file))
         return {"encryption_properties": properties}
 
     return Writer(
         lake,
-        lambda number: f"{folder}/failed-{number:05}.parquet",
+        lambda number: f"{stem}-{number:05}.parquet",
         file_bytes=FILE_BYTES,
         options_of=options,
     )
@@ -60,13 +61,15 @@ def read_failed(lake: Lake, keys: Sequence[str], key: bytes) -> Iterator[FailedR
             yield from failed_rows(rows)
 
 
-def read_rejected(lake: Lake, file: str, key: bytes) -> Iterator[pl.DataFrame]:
+def read_rejected(
+    lake: Lake, file: str, key: bytes, rows_at_once: int = _ROWS_AT_ONCE
+) -> Iterator[pl.DataFrame]:
     """One file's rows, as `Verdict.rejected` held them."""
     properties = encryption.create_decryption_properties(_file_key(key, file))
     with lake.open(file) as source:
         try:
             parquet = pq.ParquetFile(source, decryption_properties=properties)
-            for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+            for batch in parquet.iter_batches(rows_at_once, use_threads=False):
                 yield pl.DataFrame(batch)
         except (OSError, pa.ArrowException) as error:
             message = (
@@ -76,12 +79,35 @@ def read_rejected(lake: Lake, file: str, key: bytes) -> Iterator[pl.DataFrame]:
             raise LoadError(Code.STORAGE, message) from error
 
 
+def rewrite_rejected(
+    lake: Lake, file: str, key: bytes, inputs: Collection[int], *, stem: str
+) -> list[StoredFile]:
+    """A copy of one file without the rows of those inputs."""
+    with quarantine_writer(lake, stem, key) as writer:
+        for rows in read_rejected(lake, file, key):
+            writer.write(rows.filter(~pl.col(INPUT).is_in(list(inputs))).to_arrow())
+    return writer.files
+
+
 def failed_rows(rejected: pl.DataFrame) -> Iterator[FailedRow]:
-    values = json_rows(rejected.drop(BATCH, INPUT, POSITION, RAW, ERRORS, strict=False))
-    details = rejected.select(INPUT, POSITION, RAW, ERRORS).iter_rows()
-    for index, (input, position, raw, errors) in enumerate(details):
+    values = json_rows(rejected.drop(BATCH, INPUT, POSITION, RAW, ORIGINAL, ERRORS, strict=False))
+    details = rejected.select(INPUT, POSITION, RAW, ORIGINAL, ERRORS).iter_rows()
+    for index, (input, position, raw, original, errors) in enumerate(details):
         given = values[index] if values and raw is None else {}
+        given = plain_json(original) if original else given
         yield FailedRow(input, position, given, raw, list(_errors(errors)))
+
+
+def plain_json(text: str) -> Any:
+    """A number that a float would change is given as text."""
+    return _DECODER.decode(text)
+
+
+def _float_if_exact(text: str) -> float | str:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+
+
+_DECODER = json.JSONDecoder(parse_float=_float_if_exact, parse_constant=str)
 
 
 @lru_cache(maxsize=1024)

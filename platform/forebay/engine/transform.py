@@ -9,6 +9,7 @@ import polars as pl
 from forebay.engine.convert.columns import convert_columns
 from forebay.engine.convert.reasons import why_not
 from forebay.engine.errors import Code
+from forebay.engine.filtering import filter_rule
 from forebay.engine.nesting import without
 from forebay.engine.plan import Plan
 from forebay.engine.prep.assembly import assemble
@@ -35,6 +36,10 @@ class Mapped:
     rows: pl.DataFrame
     records: dict[str, pl.Series]
     problems: list[Problem]
+    # Calculated fields that were left null, in a plan that allows it.
+    warnings: list[Problem]
+    # The rows that the filter dropped from among these.
+    skipped: pl.DataFrame
 
 
 class Transform:
@@ -45,11 +50,13 @@ class Transform:
         self._format = plan.format
         self._rules = parse_rules(plan.mapping, self.root)
         self._readings = readings(plan.format.kind, columns)
-        self.wanted = wanted_columns(self._rules, self._readings)
+        self._filter = [filter_rule(plan.row_filter)] if plan.row_filter else []
+        self._allows_warnings = plan.allows_warnings
+        self.wanted = wanted_columns([*self._rules, *self._filter], self._readings)
         self._validator = Validator(self.root)
-        self._compiled: dict[str, tuple[Compiler, list[Value]]] = {}
+        self._compiled: dict[tuple[str, int], tuple[Compiler, list[Value]]] = {}
         self._lock = Lock()
-        self._source_columns: dict[Path, str] = {}
+        self._source_columns: dict[Path, list[str]] = {}
         indexes = (step for r in self._rules for step in r.destination if isinstance(step, int))
         self._width = sum(1 for _ in self.root.walk()) + sum(indexes)
 
@@ -65,43 +72,69 @@ class Transform:
                     length = (length + 1) // 2
                     continue
                 problem = Problem(Code.MAPPING, (), _TOO_LARGE, pl.Series([0], dtype=pl.UInt32))
-                yield Mapped(part, assemble(self.root, [], 1), [problem])
+                yield Mapped(part, assemble(self.root, [], 1), [problem], [], part.clear())
             start += length
             if start >= rows.height:
                 return
 
-    def source_column(self, path: Path) -> str:
-        """The source column behind a destination, or "" if there is none."""
+    def source_columns(self, path: Path) -> list[str]:
+        """The source columns behind a destination, or behind the filter for no path."""
         if path not in self._source_columns:
-            above = [rule for rule in self._rules if rule.path == path[: len(rule.path)]]
+            rules = self._rules if path else self._filter
+            above = [rule for rule in rules if rule.path == path[: len(rule.path)]]
             rule = max(above, key=lambda rule: len(rule.path), default=None)
             read = references(rule.source) if rule else []
-            self._source_columns[path] = self._readings(read[0])[0][0] if read else ""
+            self._source_columns[path] = [name for at in read for name, _ in self._readings(at)]
         return self._source_columns[path]
 
+    def source_column(self, path: Path) -> str:
+        return next(iter(self.source_columns(path)), "")
+
     def _map(self, rows: pl.DataFrame) -> Mapped:
-        values, problems = self._calculate(rows)
+        rows, skipped, problems = self._keep(rows)
+        values, failures = self._calculate(rows, self._rules)
         columns = convert_columns(values, [rule.target for rule in self._rules], self._format)
         parts = []
         for rule, column in zip(self._rules, columns, strict=True):
-            parts.append((rule.destination, column.values))
+            converted = column.values
             for miss in column.misses:
                 code = Code.MAPPING if rule.calculated else Code.TYPE
                 reason = why_not(miss.field, self._format)
-                problems.append(Problem(code, rule.below(miss.path), reason, miss.rows))
+                problem = Problem(code, rule.below(miss.path), reason, miss.rows)
+                (failures if rule.calculated else problems).append(problem)
+                if rule.calculated and miss.path:
+                    # A calculated field is null as a whole, never in part.
+                    missed = pl.repeat(False, rows.height, eager=True).scatter(miss.rows, True)
+                    converted = without(converted, missed)
+            parts.append((rule.destination, converted))
         records = assemble(self.root, parts, rows.height)
-        broken = [
-            _unexplained(problem, problems)
-            for problem in self._validator.problems(list(records.values()))
-        ]
-        return Mapped(rows, records, problems + [found for found in broken if len(found.rows)])
+        broken, warnings = list(self._validator.problems(list(records.values()))), []
+        if self._allows_warnings:
+            warnings = [replace(failure, code=Code.WARNING) for failure in failures]
+            failures = [_in_required(failure, broken) for failure in failures]
+        problems += failures
+        problems += [_unexplained(problem, problems) for problem in broken]
+        problems = [problem for problem in problems if len(problem.rows)]
+        return Mapped(rows, records, problems, warnings, skipped)
 
-    def _calculate(self, rows: pl.DataFrame) -> tuple[list[pl.Series], list[Problem]]:
-        compiler, outputs = self._compile(rows.schema)
+    def _keep(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, list[Problem]]:
+        """The rows kept and dropped. One that the filter fails on is kept, to be rejected."""
+        if not self._filter:
+            return rows, rows.clear(), []
+        [passed], failures = self._calculate(rows, self._filter)
+        kept = passed.fill_null(True)
+        places = kept.cum_sum()
+        problems = [replace(each, rows=places.gather(each.rows) - 1) for each in failures]
+        return rows.filter(kept), rows.filter(~kept), problems
+
+    def _calculate(
+        self, rows: pl.DataFrame, rules: list[Rule]
+    ) -> tuple[list[pl.Series], list[Problem]]:
+        compiler, outputs = self._compile(rows.schema, rules)
         steps = compiler.run(rows)
         columns: list[pl.Series] = []
         problems: list[Problem] = []
-        for rule, output in zip(self._rules, outputs, strict=True):
+        for rule, output in zip(rules, outputs, strict=True):
             values = steps.get_column(output.expr.meta.output_name())
             if output.failure is not None:
                 reasons = steps.get_column(output.failure.meta.output_name())
@@ -111,12 +144,12 @@ class Transform:
             columns.append(values)
         return columns, problems
 
-    def _compile(self, schema: pl.Schema) -> tuple[Compiler, list[Value]]:
-        key = repr(schema)
+    def _compile(self, schema: pl.Schema, rules: list[Rule]) -> tuple[Compiler, list[Value]]:
+        key = (repr(schema), id(rules))
         with self._lock:
             if key not in self._compiled:
                 compiler, outputs = Compiler(schema, self._readings), []
-                for rule in self._rules:
+                for rule in rules:
                     with blaming(rule.label):
                         outputs.append(compiler.output(rule.source))
                 self._compiled[key] = compiler, outputs
@@ -126,7 +159,19 @@ class Transform:
 def _failures(rule: Rule, reasons: pl.Series) -> Iterator[Problem]:
     for reason in reasons.drop_nulls().unique(maintain_order=True):
         rows = (reasons == reason).arg_true()
-        yield Problem(Code.MAPPING, rule.path, f"The calculation failed: {reason}.", rows)
+        subject = "The calculation" if rule.path else rule.label
+        yield Problem(Code.MAPPING, rule.path, f"{subject} failed: {reason}.", rows)
+
+
+def _overlap(first: Problem, second: Problem) -> bool:
+    return all(a == b for a, b in zip(first.path, second.path, strict=False))
+
+
+def _in_required(failure: Problem, broken: list[Problem]) -> Problem:
+    """The rows where a failed calculation left a required field null."""
+    missing = [p.rows for p in broken if p.code is Code.REQUIRED and _overlap(p, failure)]
+    rows = pl.concat(each.alias("") for each in (failure.rows.clear(), *missing))
+    return replace(failure, rows=failure.rows.filter(failure.rows.is_in(rows.implode())))
 
 
 def _unexplained(problem: Problem, earlier: list[Problem]) -> Problem:
@@ -134,6 +179,6 @@ def _unexplained(problem: Problem, earlier: list[Problem]) -> Problem:
     rows = problem.rows
     if problem.code is Code.REQUIRED:
         for other in earlier:
-            if all(a == b for a, b in zip(problem.path, other.path, strict=False)):
+            if _overlap(problem, other):
                 rows = rows.filter(~rows.is_in(other.rows.implode()))
     return replace(problem, rows=rows)

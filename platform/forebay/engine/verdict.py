@@ -3,19 +3,24 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from forebay.engine.errors import Code
 from forebay.engine.formats.base import POSITION, Unreadable
+from forebay.engine.nesting import without
 from forebay.engine.plan import INPUT, Fault
-from forebay.engine.schema.fields import show_path
+from forebay.engine.schema.fields import HIDDEN_PREFIX, show_path
 from forebay.engine.transform import Mapped, Transform
+from forebay.engine.validation import Problem
 
 # Beside a rejected row's source columns: its errors as a JSON array, and its text if unparsable.
 ERRORS = "_fb_errors"
 RAW = "_fb_raw"
+# A JSON object that stands in for the source columns: it keeps JSON's types, and any corrections.
+ORIGINAL = "_fb_original"
+_PLACE = (INPUT, POSITION)
 
 
 @dataclass(frozen=True)
@@ -29,33 +34,73 @@ class Rows:
 @dataclass(frozen=True)
 class Verdict:
     accepted: pl.DataFrame  # The schema's fields, INPUT and POSITION.
-    rejected: pl.DataFrame  # The source's columns, INPUT, POSITION, ERRORS and RAW.
+    rejected: pl.DataFrame  # The source's columns, INPUT, POSITION, ERRORS, RAW and ORIGINAL.
+    warned: pl.DataFrame  # The same, with only the values that were passed in.
+    skipped: pl.DataFrame  # INPUT and POSITION.
     codes: Counter[Code]
     faults: Counter[Fault]
+    warnings: Counter[Fault]
+
+    @classmethod
+    def unchanged(cls, rejected: pl.DataFrame) -> "Verdict":
+        """For rows that keep the errors that they have."""
+        codes, faults, none = Counter[Code](), Counter[Fault](), rejected.clear()
+        for text, count in rejected[ERRORS].value_counts().iter_rows():
+            for code, field, _, reason in json.loads(text):
+                codes[Code(code)] += count
+                faults[Fault(Code(code), field, reason)] += count
+        return cls(none, rejected, none, none, codes, faults, Counter())
 
 
 def judge(rows: Rows, transform: Transform) -> Iterator[Verdict]:
     """Every row lands in exactly one verdict, and the verdicts are in source order."""
-    waiting, left = rows.unreadable, rows.parsed.height
+    waiting, done = rows.unreadable, 0
     for mapped in transform.apply(rows.parsed):
-        left -= mapped.rows.height
+        done += mapped.rows.height + mapped.skipped.height
         due = len(waiting)
-        if left:
-            end = (mapped.rows[INPUT][-1], mapped.rows[POSITION][-1])
+        if done < rows.parsed.height:
+            end = (rows.parsed[INPUT][done - 1], rows.parsed[POSITION][done - 1])
             due = sum((input, row.position) < end for input, row in waiting)
         yield _with_unreadable(_verdict(mapped, transform), waiting[:due])
         waiting = waiting[due:]
 
 
 def _verdict(mapped: Mapped, transform: Transform) -> Verdict:
+    # What a reader adds for the compiler is not kept.
     rows = mapped.rows
+    rows = rows.drop(
+        name for name in rows.columns if name.startswith(HIDDEN_PREFIX) and name not in _PLACE
+    )
     records = pl.DataFrame({**mapped.records, INPUT: rows[INPUT], POSITION: rows[POSITION]})
+    places, rejected, codes, faults = _explain(rows, mapped.problems, transform)
+    if len(places):
+        records = records.filter(pl.repeat(True, rows.height, eager=True).scatter(places, False))
+    passed_in = _passed_in(rows, mapped.warnings, transform)
+    _, warned, _, warnings = _explain(passed_in, mapped.warnings, transform)
+    return Verdict(records, rejected, warned, mapped.skipped[list(_PLACE)], codes, faults, warnings)
+
+
+def _passed_in(rows: pl.DataFrame, warnings: list[Problem], transform: Transform) -> pl.DataFrame:
+    """The rows with only the values that their own failed calculations read."""
+    if not warnings:
+        return rows
+    unused = {name: pl.repeat(True, rows.height, eager=True) for name in transform.wanted}
+    for warning in warnings:
+        for name in transform.source_columns(warning.path):
+            unused[name].scatter(warning.rows, False)
+    return rows.with_columns(without(rows[name], mask).alias(name) for name, mask in unused.items())
+
+
+def _explain(
+    rows: pl.DataFrame, problems: list[Problem], transform: Transform
+) -> tuple[pl.Series, pl.DataFrame, Counter[Code], Counter[Fault]]:
+    """The indexes of the rows that have a problem, those rows with ERRORS, and their counts."""
     codes, faults = Counter[Code](), Counter[Fault]()
-    if not mapped.problems:
-        return Verdict(records, _explained(rows.clear(), pl.Series(dtype=pl.String)), codes, faults)
+    if not problems:
+        return pl.Series(), _explained(rows.clear(), pl.Series(dtype=pl.String)), codes, faults
 
     found: dict[tuple[Fault, str], pl.Series] = {}
-    for problem in mapped.problems:
+    for problem in problems:
         fault = Fault(problem.code, show_path(problem.path), problem.reason)
         key = (fault, transform.source_column(problem.path))
         found[key] = (
@@ -80,9 +125,8 @@ def _verdict(mapped: Mapped, transform: Transform) -> Verdict:
         .agg(pl.col("error").str.join(","))
         .sort("row")
     )
-    good = pl.repeat(True, rows.height, eager=True).scatter(errors["row"], False)
-    rejected = _explained(rows[errors["row"]], "[" + errors["error"] + "]")
-    return Verdict(records.filter(good), rejected, codes, faults)
+    explained = _explained(rows[errors["row"]], "[" + errors["error"] + "]")
+    return errors["row"], explained, codes, faults
 
 
 def _with_unreadable(verdict: Verdict, rows: list[tuple[int, Unreadable]]) -> Verdict:
@@ -95,19 +139,23 @@ def _with_unreadable(verdict: Verdict, rows: list[tuple[int, Unreadable]]) -> Ve
             INPUT: [input for input, _ in rows],
             POSITION: [row.position for _, row in rows],
             ERRORS: [texts[kind] for kind in kinds],
-            RAW: [row.raw for _, row in rows],
-        }
+            # A record of the wrong shape did parse, so another mapping may take it.
+            RAW: [None if row.code is Code.TYPE else row.raw for _, row in rows],
+            ORIGINAL: [row.raw if row.code is Code.TYPE else None for _, row in rows],
+        },
+        schema_overrides={RAW: pl.String, ORIGINAL: pl.String},
     )
-    return Verdict(
-        verdict.accepted,
-        pl.concat([verdict.rejected, unreadable], how="diagonal").sort(INPUT, POSITION),
-        verdict.codes + Counter(row.code for _, row in rows),
-        verdict.faults + Counter(fault for fault, _ in kinds),
+    return replace(
+        verdict,
+        rejected=pl.concat([verdict.rejected, unreadable], how="diagonal").sort(INPUT, POSITION),
+        codes=verdict.codes + Counter(row.code for _, row in rows),
+        faults=verdict.faults + Counter(fault for fault, _ in kinds),
     )
 
 
 def _explained(rows: pl.DataFrame, errors: pl.Series) -> pl.DataFrame:
-    return rows.hstack([errors.alias(ERRORS), errors.clear(len(errors)).alias(RAW)])
+    blank = errors.clear(len(errors))
+    return rows.hstack([errors.alias(ERRORS), blank.alias(RAW), blank.alias(ORIGINAL)])
 
 
 def _error_text(fault: Fault, column: str) -> str:

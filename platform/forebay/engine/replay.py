@@ -1,0 +1,152 @@
+"""Takes quarantined rows through a newer plan. They keep their batch, input and position."""
+
+import io
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+import polars as pl
+
+from forebay.engine.corrections import Corrections, correct
+from forebay.engine.errors import Code, DefinitionError, LoadError
+from forebay.engine.formats.base import POSITION, Format, FormatKind, Input
+from forebay.engine.formats.columns import fold
+from forebay.engine.formats.reader import read_pieces
+from forebay.engine.lake import Lake
+from forebay.engine.nesting import constant
+from forebay.engine.pipeline import MAX_UNREAD, Progress, count_verdict
+from forebay.engine.plan import BATCH, INPUT, InputCount, Outcome, Plan
+from forebay.engine.quarantine import read_rejected
+from forebay.engine.schema.fields import show_path
+from forebay.engine.shapes import beyond
+from forebay.engine.sink import Sink, open_sink
+from forebay.engine.transform import Transform
+from forebay.engine.verdict import ERRORS, ORIGINAL, RAW, Rows, Verdict, judge
+
+_ROWS_AT_ONCE = 50_000
+_INDEX = "_fb_index"
+
+
+def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
+    """Today's plan for rows that `original` kept. Refuses one that needs what was not kept.
+
+    `unread` names what the source had and `original` did not read. A JSON key or an optional
+    column that is not among those was absent, so null is right for it.
+    """
+    plan = replace(today, format=replace(today.format, kind=original.format.kind), diagnostics=True)
+    optional = {fold(name) for name in plan.format.optional_columns}
+    dropped = [fold(name) for name in unread]
+    lost = []
+    for path in beyond(Transform(plan).wanted, Transform(original).wanted):
+        name = fold(show_path(path))
+        may_be_absent = plan.format.kind == "json" or name in optional
+        overlaps = any(_within(name, other) or _within(other, name) for other in dropped)
+        if overlaps or not may_be_absent or len(unread) >= MAX_UNREAD:
+            lost.append(show_path(path))
+    if lost:
+        raise DefinitionError(
+            f"Replay needs {', '.join(lost[:10])}, which the mapping did not read when these rows "
+            "failed, so it was not kept. Revert the batch and load its source again instead."
+        )
+    return plan
+
+
+def _within(name: str, parent: str) -> bool:
+    return name == parent or name.startswith((f"{parent}.", f"{parent}["))
+
+
+def replay(
+    plan: Plan,
+    files: Sequence[str],
+    *,
+    corrections: Corrections | None = None,
+    batch: int,
+    lake: Lake,
+    folder: str,
+    key: bytes,
+    progress: Progress,
+) -> Outcome:
+    """The outcome's quarantine takes the place of `files`: it has every row that is still open.
+
+    With `corrections`, only the rows that they name are tried. Those no longer open are skipped.
+    """
+    outcome, transform = Outcome(), Transform(plan)
+    unseen = set(corrections or ())
+    with open_sink(outcome, batch=batch, lake=lake, folder=folder, key=key) as sink:
+        for file in files:
+            for kept in read_rejected(lake, file, key, _ROWS_AT_ONCE):
+                kept = kept.drop(BATCH)
+                tried = pl.repeat(True, kept.height, eager=True)
+                if corrections is not None:
+                    kept, tried = correct(kept, corrections, transform.wanted)
+                    unseen -= set(kept.filter(tried).select(INPUT, POSITION).iter_rows())
+                _retry(kept, tried, plan.format, transform, sink, outcome)
+                progress(outcome.received, outcome.rejected, 0)
+    for number, _ in unseen:
+        count = outcome.inputs.setdefault(number, InputCount())
+        count.received += 1
+        count.skipped += 1
+    return outcome
+
+
+def _retry(
+    kept: pl.DataFrame,
+    tried: pl.Series,
+    format: Format,
+    transform: Transform,
+    sink: Sink,
+    outcome: Outcome,
+) -> None:
+    for number, count in kept[INPUT].filter(tried).value_counts().iter_rows():
+        outcome.inputs.setdefault(number, InputCount()).received += count
+    is_json, is_raw = kept[ORIGINAL].is_not_null(), kept[RAW].is_not_null()
+    still_open = [kept.filter(~tried)]
+    nothing = kept.clear()
+    for verdict in (
+        *_judge(kept.filter(tried & is_json), "json", format, transform),
+        *_judge(kept.filter(tried & ~is_json & ~is_raw), "parquet", format, transform),
+        # No mapping can mend text that does not parse.
+        Verdict.unchanged(kept.filter(tried & is_raw)),
+    ):
+        count_verdict(outcome, verdict)
+        sink.write(verdict.accepted, nothing, verdict.warned)
+        still_open.append(verdict.rejected)
+    sink.write(nothing, pl.concat(still_open).sort(INPUT, POSITION), nothing)
+
+
+def _judge(
+    kept: pl.DataFrame, kind: FormatKind, format: Format, transform: Transform
+) -> Iterator[Verdict]:
+    """Reads the rows again as a file of their own, since the mapping may want other shapes."""
+    if kept.is_empty():
+        return
+    file = io.BytesIO()
+    if kind == "json":
+        file.write(kept[ORIGINAL].str.join("\n").cast(pl.Binary).item())
+    else:
+        kept.drop(INPUT, POSITION, ERRORS, RAW, ORIGINAL).with_row_index(_INDEX).write_parquet(file)
+    data = file.getvalue()
+    source = Input("A failed row", len(data), lambda: nullcontext(io.BytesIO(data)))
+    reading = Format(kind, aliases=format.aliases, optional_columns=format.optional_columns)
+    judged = 0
+    for piece in read_pieces(source, reading, transform.wanted):
+        block = piece()
+        parsed = block.rows.hstack([constant(INPUT, 0, block.rows.height)])
+        judged += parsed.height + len(block.unreadable)
+        for verdict in judge(Rows(parsed, [(0, row) for row in block.unreadable]), transform):
+            rejected = kept[verdict.rejected[POSITION] - 1].with_columns(verdict.rejected[ERRORS])
+            home = _homing(kept)
+            yield replace(
+                verdict,
+                accepted=home(verdict.accepted),
+                rejected=rejected,
+                warned=home(verdict.warned),
+                skipped=home(verdict.skipped),
+            )
+    if judged != kept.height:
+        raise LoadError(Code.STORAGE, "Some failed rows could not be read back. Tell the operator.")
+
+
+def _homing(kept: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """Gives rows back the input and position that they first had."""
+    return lambda rows: rows.with_columns(kept.select(INPUT, POSITION)[rows[POSITION] - 1])
