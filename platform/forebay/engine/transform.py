@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from threading import Lock
 
 import polars as pl
@@ -56,6 +57,7 @@ class Transform:
         self._validator = Validator(self.root)
         self._compiled: dict[tuple[str, int], tuple[Compiler, list[Value]]] = {}
         self._lock = Lock()
+        self._now = datetime.now(UTC)
         self._source_columns: dict[Path, list[str]] = {}
         indexes = (step for r in self._rules for step in r.destination if isinstance(step, int))
         self._width = sum(1 for _ in self.root.walk()) + sum(indexes)
@@ -148,7 +150,7 @@ class Transform:
         key = (repr(schema), id(rules))
         with self._lock:
             if key not in self._compiled:
-                compiler, outputs = Compiler(schema, self._readings), []
+                compiler, outputs = Compiler(schema, self._readings, self._now), []
                 for rule in rules:
                     with blaming(rule.label):
                         outputs.append(compiler.output(rule.source))

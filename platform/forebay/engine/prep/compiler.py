@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import polars as pl
 
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep import values
+from forebay.engine.prep.functions.dates import as_date_time
 from forebay.engine.prep.program import MAX_VALUE_BYTES, Program
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.sources import Readings
@@ -33,6 +35,7 @@ _COERCIONS: dict[str, tuple[Callable[[Value], Value | Result], ...]] = {
     "integer": (values.as_integer,),
     "count": (values.as_integer, _as_count),
     "boolean": (values.as_boolean,),
+    "datetime": (as_date_time,),
     "array": (values.as_array,),
     "plain": (values.as_plain,),
     "element": (values.as_plain,),
@@ -61,7 +64,10 @@ _JOINT_COERCIONS: dict[str, Callable[[Sequence[Value]], Sequence[Value | Result]
 
 
 class Compiler:
-    def __init__(self, columns: Mapping[str, pl.DataType], readings: Readings) -> None:
+    def __init__(
+        self, columns: Mapping[str, pl.DataType], readings: Readings, now: datetime | None = None
+    ) -> None:
+        self._now = now or datetime.now(UTC)
         # A source may give a column any name, even a step's, or one that polars takes for a regex.
         self._columns = {
             name: Value(pl.col(f"source{number}"), dtype)
@@ -118,6 +124,8 @@ class Compiler:
         function = look_up(call)
         bound = function.bind(call)
         arguments = [self._compile(argument) for _, argument in bound]
+        if function.clock:
+            arguments = [Value(pl.lit(self._now), pl.Datetime("us", "UTC"))]
         try:
             arguments = self._coerce(
                 call.name, [parameter.kind for parameter, _ in bound], arguments
@@ -182,12 +190,15 @@ class Compiler:
         ]
         where = f"in {name}, " if name.isidentifier() else ""
         failures += [pl.when(rows).then(pl.lit(where + why)) for why, rows in result.fails.items()]
+        column, dtype = self._program.add(result.expr, result.size)
+        for why, rows in result.needed.items():
+            failures.append(pl.when(rows & column.is_null()).then(pl.lit(where + why)))
         failure = None
         if len(failures) == 1 and failures[0].meta.is_column():
             failure = failures[0]
         elif failures:
             failure, _ = self._program.add(pl.coalesce(failures))
-        return Value(*self._program.add(result.expr, result.size), failure)
+        return Value(column, dtype, failure)
 
     def _column(self, value: Value) -> Value:
         if value.expr.meta.is_column():

@@ -29,6 +29,7 @@ class Function:
     description: str
     example: tuple[str, object]  # An expression and its value.
     method: bool = False
+    clock: bool = False  # Whether `build` takes the time of the load, and nothing else.
 
     @property
     def signature(self) -> str:
@@ -63,7 +64,8 @@ def define(
     example: tuple[str, object],
     *,
     method: bool = False,
-    **defaults: str | int,
+    clock: bool = False,
+    **defaults: str | int | None,
 ) -> Callable[[Build], Build]:
     """Registers a function under each of `names`. Its family is the name of its module.
 
@@ -82,7 +84,9 @@ def define(
         )
         family = build.__module__.rpartition(".")[2]
         for name in names.split():
-            FUNCTIONS[name] = Function(name, declared, build, family, description, example, method)
+            FUNCTIONS[name] = Function(
+                name, declared, build, family, description, example, method, clock
+            )
         return build
 
     return register

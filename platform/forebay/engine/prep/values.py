@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from forebay.engine.convert import convert
+from forebay.engine.convert.dates import INSTANT, from_epoch
 from forebay.engine.convert.scalars import to_boolean, to_text
 from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import Format
@@ -14,6 +15,8 @@ from forebay.engine.schema.fields import Field, Kind
 # Numeric text may be whole in one row and fractional in the next. `whole` is null in the second
 # case, and keeps in the first the digits that a float would lose.
 NUMBER = pl.Struct({"_fb_whole": pl.Int64, "_fb_real": pl.Float64})
+# A date-time with a zone of its own: seconds east of UTC, and the zone's IANA name if it has one.
+ZONED = pl.Struct({"_fb_instant": INSTANT, "_fb_offset": pl.Int64, "_fb_zone": pl.String})
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,11 @@ class Value:
 
     @property
     def is_nested(self) -> bool:
-        return self.dtype.is_nested() and self.dtype != NUMBER
+        return self.dtype.is_nested() and self.dtype not in (NUMBER, ZONED)
+
+    @property
+    def is_date_time(self) -> bool:
+        return self.dtype in (pl.Date, pl.Datetime, ZONED)
 
     @property
     def whole(self) -> pl.Expr:
@@ -63,13 +70,26 @@ class Result:
     size: pl.Expr | None = None
     # For a lazy function: per argument, the rows in which it is looked at.
     uses: Sequence[pl.Expr] | None = None
+    # A reason, and the rows that fail for it if the result is null. It is calculated only once.
+    needed: dict[str, pl.Expr] = field(default_factory=dict)
 
 
 def number(whole: pl.Expr, real: pl.Expr) -> pl.Expr:
     return pl.when(real.is_not_null()).then(pl.struct(_fb_whole=whole, _fb_real=real))
 
 
+def zoned(instant: pl.Expr, offset: pl.Expr | None = None, zone: pl.Expr | None = None) -> pl.Expr:
+    parts = pl.struct(
+        _fb_instant=instant,
+        _fb_offset=pl.lit(0, pl.Int64) if offset is None else offset.cast(pl.Int64),
+        _fb_zone=pl.lit(None, pl.String) if zone is None else zone,
+    )
+    return pl.when(instant.is_not_null()).then(parts)
+
+
 def as_text(value: Value) -> Value | Result:
+    if value.dtype == ZONED:
+        return Result(to_text(as_instant(value).expr, INSTANT))
     if value.dtype == pl.String:
         return value
     if value.dtype == NUMBER:
@@ -103,7 +123,17 @@ def as_integer(value: Value) -> Value | Result:
 
 
 def as_instant(value: Value) -> Value | Result:
+    if value.dtype == ZONED:
+        return Result(value.expr.struct.field("_fb_instant"))
+    if value.dtype == NUMBER:
+        return _or_fail(value, from_epoch(as_integer(value).expr), "a date-time")
     return _as_kind(value, Kind.DATETIME, "a date-time")
+
+
+def as_zoned(value: Value) -> Value | Result:
+    if value.dtype == ZONED:
+        return value
+    return _or_fail(value, zoned(as_instant(value).expr), "a date-time")
 
 
 def as_boolean(value: Value) -> Value | Result:
@@ -121,6 +151,8 @@ def as_array(value: Value) -> Value | Result:
 
 def as_plain(value: Value) -> Value | Result:
     """In a type that exists outside an expression."""
+    if value.dtype == ZONED:
+        return as_instant(value)
     return as_text(value) if value.dtype == NUMBER else value
 
 
@@ -131,6 +163,8 @@ def alike(values: Sequence[Value]) -> Sequence[Value | Result]:
         return values
     if all(value.is_number and not value.dtype.is_decimal() for value in given):
         return [as_number(value) for value in values]
+    if all(value.is_date_time for value in given):
+        return [as_zoned(value) for value in values]
     if not any(value.is_nested for value in given):
         return [as_text(value) for value in values]
     filled = {value.dtype for value in given} - {pl.List(pl.Null)}
@@ -145,7 +179,7 @@ def comparable(values: Sequence[Value]) -> Sequence[Value | Result]:
         return values
     if any(value.is_nested for value in values):
         return alike(values)
-    if any(value.dtype.is_temporal() for value in values):
+    if any(value.is_date_time or value.dtype.is_temporal() for value in values):
         return [as_instant(value) for value in values]
     if any(value.is_number for value in values):
         return [as_number(value) for value in values]

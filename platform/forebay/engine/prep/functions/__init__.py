@@ -1,5 +1,14 @@
 """One module per family. Importing a module registers its functions."""
 
-from forebay.engine.prep.functions import choice, hashes, operators, text
+from forebay.engine.prep.functions import (
+    agents,
+    analytics,
+    choice,
+    dates,
+    hashes,
+    operators,
+    text,
+    urls,
+)
 
-__all__ = ["choice", "hashes", "operators", "text"]
+__all__ = ["agents", "analytics", "choice", "dates", "hashes", "operators", "text", "urls"]
