@@ -112,8 +112,8 @@ def _parameters(url: pl.Expr, anchor: str) -> pl.Expr:
         others = pairs.list.head((pairs.list.len().cast(pl.Int64) - 1).clip(0))
         pairs = pl.concat_list(others, last).list.drop_nulls()
     key, value = _cut(pl.element(), "=")
-    entries = pairs.list.eval(pl.struct(key=key, value=value.fill_null("")))
-    first = entries.list.filter(pl.element().struct.field("key").is_first_distinct())
+    entry = pl.struct(key=key, value=value.fill_null(""))
+    first = pairs.list.eval(entry.filter(key.is_first_distinct()))
     return pl.when(url.is_not_null()).then(first).list.to_map()
 
 
