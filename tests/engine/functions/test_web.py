@@ -88,7 +88,7 @@ def test_user_agents_give_system_browser_and_device():
         f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {WEBKIT} Chrome/120.0.6099.71 Safari/537.36": (
             "Windows 10|Chrome 120|Desktop"
         ),
-        f"Mozilla/5.0 (Linux; Android 13; Pixel 7) {WEBKIT} Chrome/112.0.0.0 Mobile Safari/537.36": (
+        f"Mozilla/5.0 (Linux; Android 13; Pixel) {WEBKIT} Chrome/112.0.0.0 Mobile Safari/537.36": (
             "Android 13|Chrome 112|Phone"
         ),
         f"Mozilla/5.0 (Linux; Android 13; SM-X700) {WEBKIT} Chrome/112.0.0.0 Safari/537.36": (

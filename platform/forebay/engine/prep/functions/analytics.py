@@ -29,7 +29,8 @@ def _event(events: Value, name: Value, part: Callable[[pl.Expr], pl.Expr]) -> Re
     """`part` is given what follows the name in the first such event: `[=value][:id]`."""
 
     def find(text: pl.Expr, wanted: str) -> pl.Expr:
-        return part(text.str.extract(rf"(?:^|,) *{_exact(wanted)}((?:[=:][^,]*?)?) *(?:,|$)"))
+        event = text.str.extract(rf"(?:^|,) *{_exact(wanted)}(?:[=:][^,]*| *,| *$)", 0)
+        return part(event.str.strip_chars(", ").str.strip_prefix(wanted))
 
     return per_setting(events, name, find, pl.String())
 

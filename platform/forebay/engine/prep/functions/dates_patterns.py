@@ -97,6 +97,7 @@ def directive(token: Token) -> str | None:
     if not token.letter:
         return None if "\0" in token.text else token.text.replace("%", "%%")
     known = {"yyyy": "Y", "MM": "m", "dd": "d", "HH": "H", "mm": "M", "ss": "S"}
+    known |= {"MMM": "b", "MMMM": "B", "EEE": "a", "EEEE": "A", "hh": "I", "a": "p"}
     found = known.get(token.letter * token.count)
     return found and f"%{found}"
 

@@ -112,7 +112,7 @@ def _layout(tokens: Sequence[Token]) -> str:
     directives = [directive(token) or "?" for token in tokens]
     letters = sorted(token.letter for token in tokens if token.letter)
     is_whole = letters in map(sorted, ("yMd", "yMdHm", "yMdHms"))
-    is_plain = all(re.fullmatch("%[A-Za-z]|[-/.:T ]+", each) for each in directives)
+    is_plain = all(re.fullmatch("%[YmdHMS]|[-/.:T ]+", each) for each in directives)
     return "".join(directives) if is_whole and is_plain else ""
 
 

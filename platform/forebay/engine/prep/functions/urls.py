@@ -12,7 +12,8 @@ from forebay.engine.prep.values import Result, Value
 _SCHEME = "[A-Za-z][A-Za-z0-9+.-]*"
 _USER = "(?:[^/?#]*@)?"
 _HOST = r"\[[^\]/?#@]+\]|[^\s/?#:@\[\]]+"
-_URL = f"^{_SCHEME}://{_USER}(?:{_HOST})(?::[^/?#@]*)?(?:[/?#]|$)"
+_ORIGIN = rf"^\s*{_SCHEME}://{_USER}(?:{_HOST})(?::[^/?#@]*)?"
+_END = r"[/?#]|\s*$"
 _PORTS = {"http": 80, "https": 443, "ftp": 21, "sftp": 22}
 _ANCHORS = ("retain", "remove", "append")
 _ENTRY_BYTES = 16
@@ -26,8 +27,12 @@ _EXAMPLE = '"https://shop.example/boots/trail.html?ref=mail#top"'
 
 
 def _url(u: Value) -> pl.Expr:
-    text = u.expr.str.strip_chars()
-    return pl.when(text.str.contains(_URL)).then(text)
+    return pl.when(u.expr.str.contains(f"{_ORIGIN}(?:{_END})")).then(u.expr)
+
+
+def _from_host(u: Value) -> pl.Expr:
+    # Finding a whole match and then trimming it is several times quicker than capturing a group.
+    return u.expr.str.extract(f"{_ORIGIN}(?:{_END})", 0).str.replace(f"^[^:]*://{_USER}", "")
 
 
 def _cut(text: pl.Expr, separator: str) -> tuple[pl.Expr, pl.Expr]:
@@ -43,7 +48,7 @@ def _cut(text: pl.Expr, separator: str) -> tuple[pl.Expr, pl.Expr]:
     (f"get_url_protocol({_EXAMPLE})", "https"),
 )
 def protocol(u: Value) -> pl.Expr:
-    return _cut(_url(u), ":")[0].str.to_lowercase()
+    return _url(u).str.extract(_SCHEME, 0).str.to_lowercase()
 
 
 @define(
@@ -53,7 +58,7 @@ def protocol(u: Value) -> pl.Expr:
     (f"get_url_host({_EXAMPLE})", "shop.example"),
 )
 def host(u: Value) -> pl.Expr:
-    return _url(u).str.extract(f"^[^:]*://{_USER}({_HOST})")
+    return _from_host(u).str.extract(f"^(?:{_HOST})", 0)
 
 
 @define(
@@ -63,7 +68,7 @@ def host(u: Value) -> pl.Expr:
     (f"get_url_port({_EXAMPLE})", 443),
 )
 def port(u: Value) -> Result:
-    written = _url(u).str.extract(f"^[^:]*://{_USER}(?:{_HOST}):([^/?#@]+)(?:[/?#]|$)")
+    written = _from_host(u).str.extract(rf"^(?:{_HOST}):([^/?#\s]+)")
     number = pl.when(written.str.contains("^[0-9]+$")).then(written.cast(pl.UInt16, strict=False))
     usual = protocol(u).replace_strict(_PORTS, default=None, return_dtype=pl.Int64)
     bad = written.is_not_null() & number.is_null()
@@ -78,7 +83,8 @@ def port(u: Value) -> Result:
     full=True,
 )
 def path(u: Value, full: Value) -> pl.Expr:
-    whole = _url(u).str.extract("^[^:]*://[^/?#]*([^?#]*)")
+    start = u.expr.str.extract(f"{_ORIGIN}(?:/[^?#]*|{_END})", 0)
+    whole = start.str.replace("^[^:]*://[^/]*", "")
     if full.literal is True:
         return whole
     return pl.when(full.expr).then(whole).otherwise(whole.str.split("/").list.last())
