@@ -6,7 +6,7 @@ from django.utils import timezone
 from apps.alerts.jobs import Deliver
 from apps.alerts.models import Delivery, Incident, Rule, Subscription
 from apps.alerts.services import error_rate_limit
-from apps.dataflows.jobs import run_ended
+from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.services import dataflow_created
 from apps.datasets.verdict import percent
@@ -24,11 +24,13 @@ def subscribe_creator(dataflow: Dataflow) -> None:
 
 @run_ended.listen
 def judge_run(run: Run) -> None:
+    if run.is_replay:
+        return  # Someone is watching it, and it says nothing of whether the source is healthy.
     limit = error_rate_limit(run.dataflow)
     too_many = run.rejected * 100 > limit * (run.received - run.skipped)
     rate = (
-        f"{run.rejected:,} of {run.received:,} rows ({percent(run.error_rate)}) were bad, above "
-        f"the alert threshold of {percent(limit)}."
+        f"{run.rejected:,} of {run.received - run.skipped:,} rows ({percent(run.error_rate)}) "
+        f"were bad, above the alert threshold of {percent(limit)}."
     )
     told: set[int] = set()
     if run.status == Run.Status.FAILED:

@@ -16,7 +16,12 @@ from apps.datasets.models import Batch
 from apps.orgs.permissions import Permission
 
 ROW_ERRORS, SAMPLES, INPUT_FILES = "row_errors", "row_error_samples.json", "input_files"
-_FILES = {ROW_ERRORS: "conversion_errors_0.json", INPUT_FILES: "input_files_0.json"}
+ROW_WARNINGS = "row_warnings"
+_FILES = {
+    ROW_ERRORS: "conversion_errors_0.json",
+    ROW_WARNINGS: "warnings_0.json",
+    INPUT_FILES: "input_files_0.json",
+}
 
 
 def meta_url(batch_id: str, path: str) -> str:
@@ -34,23 +39,23 @@ class BatchMeta(SandboxEndpoint):
             return self._listing(path)
         folder, _, name = path.partition("/")
         if path != SAMPLES and _FILES.get(folder) != name:
-            raise NotFound(f"path: use {ROW_ERRORS}, {SAMPLES}, {INPUT_FILES} or a listed link.")
+            raise NotFound(f"path: use {', '.join(_FILES)}, {SAMPLES} or a listed link.")
         content = self._content(folder, reveal=reveal)
         return StreamingHttpResponse(content, content_type="application/x-ndjson")
 
     def _listing(self, folder: str) -> Response:
         files = []
-        if folder == INPUT_FILES or diagnostics.has_failed_rows(self.batch):
+        # The file is made as it is sent, so its length is found by making it.
+        if length := sum(map(len, self._content(folder, reveal=False))):
             name = _FILES[folder]
             link = {"href": meta_url(self.batch.public_id, f"{folder}/{name}")}
-            # The file is made as it is sent, so its length is found by making it.
-            length = sum(map(len, self._content(folder, reveal=False)))
             files.append({"name": name, "length": str(length), "_links": {"self": link}})
         return Response({"data": files, "_page": {"limit": 100, "count": len(files)}})
 
     def _content(self, folder: str, *, reveal: bool) -> Iterator[bytes]:
         if folder == INPUT_FILES:
             return diagnostics.json_lines(diagnostics.manifest(self.batch))
-        rows = diagnostics.failed_rows(self.batch, reveal=reveal, actor=self.actor)
+        read = diagnostics.warned_rows if folder == ROW_WARNINGS else diagnostics.failed_rows
+        rows = read(self.batch, reveal=reveal, actor=self.actor)
         limit = diagnostics.PREVIEW_ROWS if folder == SAMPLES else None
         return diagnostics.json_lines(islice(rows, limit))

@@ -2,7 +2,7 @@
 
 from django.db.models import Prefetch, QuerySet
 
-from apps.api.data_access import INPUT_FILES, ROW_ERRORS, SAMPLES, meta_url
+from apps.api.data_access import INPUT_FILES, ROW_ERRORS, ROW_WARNINGS, SAMPLES, meta_url
 from apps.api.flow_service import Collection
 from apps.api.flows import FILE_FLOW_SPEC, RUN_STATUSES, run_status
 from apps.api.properties import COMMON, Property
@@ -71,13 +71,17 @@ def _totals(run: Run) -> Json:
     }
 
 
+def _entries(entries: list[Json]) -> list[Json]:
+    return [
+        {"code": entry["code"], "message": entry["description"]}
+        | ({"recordCount": entry["count"]} if entry["count"] else {})
+        for entry in entries
+    ]
+
+
 def _errors(run: Run) -> list[Json]:
     """The summary or the cause, and then each code."""
-    errors = [
-        {"code": error["code"], "message": error["description"]}
-        | ({"recordCount": error["count"]} if error["count"] else {})
-        for error in run.errors
-    ]
+    errors = _entries(run.errors)
     if run.status == Run.Status.SUCCESS and run.failed:
         message = f"{run.failed:,} rows failed and {run.ingested:,} were ingested."
         errors.insert(0, {"code": Code.OVER_THRESHOLD, "message": message})
@@ -107,12 +111,13 @@ def _promotion(run: Run) -> Json:
     assert run.dataflow.target
     errors, batch_ids = _errors(run), [batch.public_id for batch in run.batches]
     activity = _totals(run)
-    extensions: Json = {"errors": errors, "warnings": []}
+    extensions: Json = {"errors": errors, "warnings": _entries(run.warning_list)}
     for batch_id in batch_ids[:1]:
         files = {"manifest": {"fileInfo": meta_url(batch_id, INPUT_FILES)}}
         activity["fileSummary"]["extensions"] = files
         extensions["manifest"] = {
             "failedRecords": meta_url(batch_id, ROW_ERRORS),
+            "warningRecords": meta_url(batch_id, ROW_WARNINGS),
             "sampleErrors": meta_url(batch_id, SAMPLES),
         }
     reference = {"type": "Batch", "ids": batch_ids}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from apps.dataflows.models import Dataflow, LedgerEntry
+from apps.dataflows.models import Dataflow, LedgerEntry, Report
 from apps.datasets.models import Batch, BatchInput
 from apps.sources.selections import list_files
 from forebay.connectors.base import Entry, FileConnector, SourceError
@@ -22,6 +22,11 @@ class Intake:
     # Files that changed, in a dataflow that has not said what a change means.
     undecided: list[Entry] = field(default_factory=list)
 
+    def report_to(self, report: Report) -> None:
+        report.files_already_loaded = len(self.already_loaded)
+        report.files_set_aside = len(self.set_aside)
+        report.files_without_data = self.without_data
+
     def require_decision(self) -> None:
         if self.undecided:
             path = self.undecided[0].path
@@ -37,9 +42,9 @@ def plan_intake(
     dataflow: Dataflow, connector: FileConnector, only: Collection[str], touch: Callable[[], None]
 ) -> Intake:
     history = defaultdict(list)
-    remembered = dataflow.ledger.exclude(input__batch__reload_source=True).order_by("pk")
-    for known in remembered.only("path", "version", "digest", "input", "dataflow"):
-        history[known.path].append(known)
+    if dataflow.pk is not None:
+        for known in dataflow.ledger.exclude(input__batch__reload_source=True).order_by("pk"):
+            history[known.path].append(known)
     replacing = dataflow.on_change == Dataflow.OnChange.REPLACE
     intake, missing = Intake(), set(only)
     for entry in list_files(connector, dataflow.selection.path):
@@ -58,13 +63,18 @@ def plan_intake(
             continue
         # A file that goes back to an earlier content is a correction too, but not new rows.
         settled = loaded[-1:] if replacing else loaded
-        if any(known.version == entry.version for known in settled):
-            intake.already_loaded.append(entry)
-            continue
-        digest = connector.digest(entry)
-        if same := next((known for known in settled if known.digest == digest), None):
-            LedgerEntry.objects.filter(pk=same.pk).update(version=entry.version)
-            intake.already_loaded.append(entry)
+        same = [known for known in settled if known.version == entry.version]
+        digest = same[-1].digest if same else connector.digest(entry)
+        if not same and (same := [known for known in settled if known.digest == digest]):
+            # Only its time has changed. The next run then need not read it to know that.
+            LedgerEntry.objects.filter(pk=same[-1].pk).update(version=entry.version)
+        if same:
+            same = [known for known in loaded if known.digest == digest]
+            if same[-1].is_stale and (live := _with_live_rows(same)):
+                intake.files[entry] = digest
+                intake.replaces += live
+            else:
+                intake.already_loaded.append(entry)
             continue
         intake.files[entry] = digest
         earlier = _with_live_rows(loaded)
@@ -78,6 +88,7 @@ def plan_intake(
 
 
 def record_loaded(dataflow: Dataflow, intake: Intake, batch: Batch) -> None:
+    dataflow.ledger.filter(is_stale=True, input__replaced_by=batch).update(is_stale=False)
     LedgerEntry.objects.bulk_create(
         LedgerEntry(
             sandbox=dataflow.sandbox,

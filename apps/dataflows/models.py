@@ -4,11 +4,11 @@ from typing import Any
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from apps.datasets.models import Batch, BatchInput, Counts, Dataset
+from apps.datasets.models import Batch, BatchInput, Counts, Dataset, FrozenPlan
 from apps.jobs.models import Job
 from apps.orgs.models import NamedResource, Resource, Scoped
 from apps.orgs.models.fields import OrderedJSONField
-from apps.sources.models import Selection
+from apps.sources.models import Selection, Upload
 
 
 class Mapping(Resource):
@@ -64,6 +64,12 @@ class Dataflow(NamedResource):
     )
     diagnostics = models.BooleanField(default=True)
     on_change = models.CharField(max_length=10, choices=OnChange, blank=True)
+    row_filter = models.TextField(blank=True)
+    # Whether a calculated field that fails gives null and a warning, rather than fail its row.
+    allows_warnings = models.BooleanField(default=False)
+    adds_new_columns = models.BooleanField(default=False)
+    # New columns that someone asked for, until a run has added them: {column: whether hashed}.
+    columns_to_add = models.JSONField(default=dict, blank=True)
     # Source columns that were seen and left out on purpose, so that runs report only new ones.
     known_columns = models.JSONField(default=list, blank=True)
     # A draft's answers so far.
@@ -93,20 +99,65 @@ class Dataflow(NamedResource):
         return list(self.mapping.rules) if self.mapping else []
 
 
-class Run(Resource, Counts):
+class Report(Counts):
+    """What a run or a dry run found."""
+
     class Status(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running", "Processing"
         SUCCESS = "success"
         FAILED = "failed"
 
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    bytes_read = models.BigIntegerField(default=0)
+    files_already_loaded = models.IntegerField(default=0)
+    files_set_aside = models.IntegerField(default=0)
+    files_without_data = models.IntegerField(default=0)
+
+    # Source columns that the mapping does not read, that it reads in vain, and that it gained.
+    new_columns = models.JSONField(default=list, blank=True)
+    vanished_columns = models.JSONField(default=list, blank=True)
+    added_columns = models.JSONField(default=list, blank=True)
+    # Fields that many values no longer fit: {field: source column}.
+    retyped_fields = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (self.Status.SUCCESS, self.Status.FAILED)
+
+    @property
+    def percent_read(self) -> int:
+        return min(100, 100 * self.bytes_read // self.input_bytes) if self.input_bytes else 0
+
+    @property
+    def cause(self) -> str:
+        """Why it failed."""
+        return str(self.errors[0]["description"]) if self.status == self.Status.FAILED else ""
+
+
+class DryRun(Resource, Report, FrozenPlan):
+    """A dataflow's latest rehearsal. It holds no row values."""
+
+    dataflow = models.OneToOneField(Dataflow, models.CASCADE, related_name="dry_run")
+    # Where the first bad rows are, and why: each has _filename, _line and _errors.
+    sample = models.JSONField(default=list, blank=True)
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        names = [field.name for field in Report._meta.fields]
+        return {name: getattr(self, name) for name in (*names, "sample")}
+
+
+class Run(Resource, Report):
     class Step(models.TextChoices):
         COPY = "copy"
         PROMOTION = "promotion"
 
     dataflow = models.ForeignKey(Dataflow, models.PROTECT, related_name="runs")
     job = models.OneToOneField(Job, models.SET_NULL, related_name="+", null=True, blank=True)
-    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     window_start = models.DateTimeField(null=True, blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
     completed_at = models.DateTimeField(null=True, blank=True)
@@ -115,13 +166,12 @@ class Run(Resource, Counts):
     # Set when someone accepts an earlier run's errors, in place of the dataflow's threshold.
     accepted_rate = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
 
-    bytes_read = models.BigIntegerField(default=0)
-    files_already_loaded = models.IntegerField(default=0)
-    files_set_aside = models.IntegerField(default=0)
-    files_without_data = models.IntegerField(default=0)
-    new_columns = models.JSONField(default=list, blank=True)
-    # Each has a code, a count and a description. A failed run's cause comes first.
-    errors = models.JSONField(default=list, blank=True)
+    # A replay takes open failed rows: of some batches, of all, or those in a corrected file.
+    is_replay = models.BooleanField(default=False)
+    replayed_batches = models.JSONField(default=list, blank=True)
+    is_correction = models.BooleanField(default=False)
+    corrections = models.ForeignKey(Upload, models.SET_NULL, "+", null=True, blank=True)
+
     failed_step = models.CharField(max_length=10, choices=Step, blank=True)
     # The files that made it fail: {path: version}.
     blocked_by = models.JSONField(default=dict, blank=True)
@@ -140,10 +190,6 @@ class Run(Resource, Counts):
         ]
 
     @property
-    def has_ended(self) -> bool:
-        return self.status in (self.Status.SUCCESS, self.Status.FAILED)
-
-    @property
     def batches(self) -> list[Batch]:
         return [link.batch for link in self.batch_links.all()]
 
@@ -154,21 +200,8 @@ class Run(Resource, Counts):
         )
 
     @property
-    def percent_read(self) -> int:
-        return min(100, 100 * self.bytes_read // self.input_bytes) if self.input_bytes else 0
-
-    @property
-    def cause(self) -> str:
-        """Why it failed."""
-        return str(self.errors[0]["description"]) if self.status == self.Status.FAILED else ""
-
-    @property
     def portal_path(self) -> str:
         return f"{self.sandbox.portal_path}runs/{self.public_id}/"
-
-    def take_counts(self, counts: dict[str, Any]) -> None:
-        for name, value in counts.items():
-            setattr(self, name, value)
 
 
 class RunBatch(Scoped):
@@ -189,6 +222,8 @@ class LedgerEntry(Scoped):
     path = models.TextField()
     version = models.TextField()
     digest = models.TextField()
+    # Someone has asked for this version to be loaded again, in place of its rows.
+    is_stale = models.BooleanField(default=False)
     input = models.OneToOneField(
         BatchInput, models.CASCADE, related_name="+", null=True, blank=True
     )

@@ -1,18 +1,23 @@
 """Starting runs, and the ways past a failed one."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from decimal import ROUND_UP, Decimal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.dataflows.jobs import ExecuteRun
-from apps.dataflows.models import Dataflow, LedgerEntry, Run
+from apps.dataflows.jobs import ExecuteDryRun, ExecuteRun
+from apps.dataflows.models import Dataflow, DryRun, LedgerEntry, Run
+from apps.dataflows.plans import plan_of, with_settings
+from apps.dataflows.replays import retry_replay
 from apps.jobs.services import enqueue
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
+from apps.sources.accounts import source_errors
 from apps.sources.uploads import store_upload
+from forebay.engine.plan import Plan
 
 
 @transaction.atomic
@@ -51,18 +56,35 @@ def retry_run(run: Run, *, actor: Actor) -> Run:
     """A new run, with today's settings. It loads nothing that has been loaded since."""
     if run.status != Run.Status.FAILED:
         raise ValidationError("Only a failed run can be retried.")
+    if run.is_replay:
+        return retry_replay(run, actor=actor)
     return start_run(run.dataflow, paths=run.paths, actor=actor)
 
 
+@transaction.atomic
+def start_dry_run(dataflow: Dataflow, plan: Plan | None = None, *, actor: Actor) -> DryRun:
+    """A draft gives the schema, mapping and format that it would be published with."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    if not plan and dataflow.is_draft:
+        raise ValidationError("Map this dataflow before trying it.")
+    with source_errors():
+        plan = with_settings(plan, dataflow) if plan else plan_of(dataflow)
+    DryRun.objects.filter(dataflow=dataflow).delete()
+    report = DryRun(sandbox=dataflow.sandbox, dataflow=dataflow, **asdict(plan))
+    save_change(actor, report)
+    enqueue(ExecuteDryRun, report.pk, sandbox_id=report.sandbox_id)
+    return report
+
+
 def can_accept(run: Run) -> bool:
-    return run.status == Run.Status.FAILED and 0 < run.rejected < run.received
+    return run.status == Run.Status.FAILED and 0 < run.rejected < run.failed
 
 
 def accept_run(run: Run, *, actor: Actor) -> Run:
     """Loads a failed run's files again, allowing the share of bad rows that it found."""
     if not can_accept(run):
         raise ValidationError("Only a run that failed with some good rows can be accepted.")
-    rate = (Decimal(100 * run.rejected) / run.received).quantize(Decimal("0.01"), ROUND_UP)
+    rate = (Decimal(100 * run.rejected) / run.failed).quantize(Decimal("0.01"), ROUND_UP)
     paths = [source.path for batch in run.batches for source in batch.inputs.all()]
     return start_run(run.dataflow, paths=paths, accepted_rate=rate, actor=actor)
 

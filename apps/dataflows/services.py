@@ -15,11 +15,24 @@ from apps.orgs.audit import log_change, save_change
 from apps.orgs.permissions import Permission
 from apps.sources.models import Selection
 from apps.sources.uploads import discard_uploads
+from forebay.engine.filtering import check_filter
 from forebay.engine.prep.mapping import check_mapping
+from forebay.engine.prep.rules import parse_source
+from forebay.engine.prep.tree import references, show_steps
 
 dataflow_created: Event[Dataflow] = Event()
 
-SETTINGS = {"name", "description", "error_threshold", "diagnostics", "on_change", "answers"}
+SETTINGS = {
+    "name",
+    "description",
+    "error_threshold",
+    "diagnostics",
+    "on_change",
+    "answers",
+    "row_filter",
+    "allows_warnings",
+    "adds_new_columns",
+}
 
 
 @transaction.atomic
@@ -31,16 +44,23 @@ def create_draft(selection: Selection, name: str, *, actor: Actor) -> Dataflow:
     return dataflow
 
 
-def update_dataflow(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
-    """Changes any of SETTINGS, for the runs that start from now on."""
+def update_dataflow(
+    dataflow: Dataflow, *, columns: Sequence[str] | None = None, actor: Actor, **changes: Any
+) -> None:
+    """Changes any of SETTINGS, for the runs that start from now on. `columns`: see set_mapping."""
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     if unknown := changes.keys() - SETTINGS:
         raise TypeError(f"Not settings of a dataflow: {unknown}")
     changed = [name for name, value in changes.items() if getattr(dataflow, name) != value]
+    if "adds_new_columns" in changed and changes["adds_new_columns"]:
+        actor.require(Permission.MANAGE_SCHEMAS, dataflow.sandbox)
+    if "row_filter" in changed and changes["row_filter"]:
+        with refusals():
+            check_filter(changes["row_filter"], columns)
     for name in changed:
         setattr(dataflow, name, changes[name])
     if changed:
-        save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}")
+        save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}", only=changed)
 
 
 @transaction.atomic
@@ -62,6 +82,7 @@ def publish(
     target = Target(sandbox=dataflow.sandbox, dataset=dataset)
     save_change(actor, target)
     dataflow.target = target
+    dataflow.save()
     set_mapping(dataflow, rules, columns=columns, automatic=automatic, actor=actor)
     dataflow.state, dataflow.answers = Dataflow.State.ENABLED, {}
     save_change(actor, dataflow, "Enable")
@@ -78,6 +99,7 @@ def set_mapping(
 ) -> None:
     """`columns` are the source's, if all are known. Rules may read no others."""
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    dataflow.refresh_from_db(from_queryset=Dataflow.objects.select_for_update())
     with refusals():
         checked = check_mapping(rules, dataflow.dataset.schema.root, columns)
     current = dataflow.mapping
@@ -89,8 +111,12 @@ def set_mapping(
     dataflow.mapping = MappingVersion.objects.create(
         sandbox=dataflow.sandbox, mapping=mapping, number=mapping.versions.count(), rules=checked
     )
-    if columns is not None and not automatic:
-        dataflow.known_columns = list(columns)
+    if not automatic:
+        # Whatever was seen or mapped, and is not mapped now, has been left out on purpose.
+        earlier = map(parse_source, current.rules if current else [])
+        mapped = (show_steps(found.steps) for source in earlier for found in references(source))
+        known = (*dataflow.known_columns, *(columns or ()), *mapped)
+        dataflow.known_columns = list(dict.fromkeys(known))
     save_change(actor, dataflow, detail=f"Mapping version {dataflow.mapping.number}")
 
 

@@ -37,12 +37,12 @@ class SweepLake(JobKind):
 
 
 def expire_failed_rows() -> None:
-    expired = DataFile.objects.filter(
-        table=F("batch__dataset__quarantine"),
-        removed_in=None,
-        batch__completed_at__lt=timezone.now() - DIAGNOSTICS_LIFETIME,
+    now = timezone.now()
+    expired = DataFile.objects.filter(batch__completed_at__lt=now - DIAGNOSTICS_LIFETIME).exclude(
+        table=F("batch__dataset__table")
     )
-    if expired.exists():
+    if expired.filter(removed_in=None).exists():
         with commit():
-            for file in expired:
-                apply(Change(file.table, remove=[file], grace=timedelta(0)))
+            for file in expired.filter(removed_in=None):
+                apply(Change(file.table, remove=[file]))
+    expired.filter(kept_until__gt=now).update(kept_until=now)

@@ -29,6 +29,7 @@ def create_dataset(name: str, schema: Schema, *, description: str = "", actor: A
         schema=schema,
         table=Table.objects.create(sandbox=sandbox),
         quarantine=Table.objects.create(sandbox=sandbox),
+        warned=Table.objects.create(sandbox=sandbox),
     )
     save_change(actor, dataset)
     return dataset

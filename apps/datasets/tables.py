@@ -28,7 +28,6 @@ class Change:
     remove: Sequence[DataFile] = ()
     restore: Sequence[DataFile] = ()
     replaced_by: Batch | None = None
-    grace: timedelta = GRACE
 
 
 @contextmanager
@@ -76,7 +75,7 @@ def apply(change: Change) -> None:
     removed = sum(
         table.files.filter(pk=file.pk, removed_in=None).update(
             removed_in=table.version,
-            kept_until=timezone.now() + change.grace,
+            kept_until=timezone.now() + GRACE,
             replaced_by=change.replaced_by,
         )
         for file in change.remove

@@ -1,43 +1,49 @@
 """Whether a batch may land, and its errors in words."""
 
+from collections import Counter
 from decimal import Decimal
 from typing import Any
 
+from apps.datasets.models import Counts
 from forebay.engine.errors import Code
-from forebay.engine.plan import Outcome
+from forebay.engine.plan import Fault, Outcome
 
-_TITLES = {
-    Code.UNPARSABLE: "The row cannot be parsed",
-    Code.REQUIRED: "A required field is missing",
-    Code.TYPE: "A value does not fit its field's type",
-    Code.ENUM: "A value is not one of those allowed",
-    Code.PATTERN: "A value does not match its pattern",
-    Code.RANGE: "A value is out of range",
-    Code.FORMAT: "A value is not in its field's format",
-    Code.UNKNOWN_FIELD: "The schema has no such field",
-    Code.MAPPING: "A calculated field failed",
-}
 _REASONS_SHOWN = 5
 
 
 def is_over_threshold(outcome: Outcome, threshold: Decimal | None) -> bool:
-    return outcome.rejected * 100 > (threshold or 0) * outcome.received
+    return outcome.rejected * 100 > (threshold or 0) * (outcome.received - outcome.skipped)
+
+
+def account_for(
+    counts: Counts, outcome: Outcome, threshold: Decimal | None, diagnostics: bool
+) -> bool:
+    """Fills in what became of the rows, and says whether the good ones may land."""
+    lands = not is_over_threshold(outcome, threshold)
+    counts.received, counts.skipped = outcome.received, outcome.skipped
+    counts.rejected, counts.warnings = outcome.rejected, outcome.warned
+    counts.failed = outcome.rejected if lands else outcome.received - outcome.skipped
+    counts.ingested = counts.received - counts.skipped - counts.failed
+    counts.errors = _list_errors(outcome, threshold, diagnostics)
+    warning = error_entry(Code.WARNING, outcome.warned, _describe(Code.WARNING, outcome.warnings))
+    counts.warning_list = [warning] if outcome.warned else []
+    return lands
 
 
 def error_entry(code: Code, count: int, description: str) -> dict[str, Any]:
     return {"code": code.value, "count": count, "description": description}
 
 
-def list_errors(
+def _list_errors(
     outcome: Outcome, threshold: Decimal | None, diagnostics: bool
 ) -> list[dict[str, Any]]:
     errors = []
     if is_over_threshold(outcome, threshold):
-        held_back = outcome.received - outcome.rejected
+        held_back = outcome.received - outcome.skipped - outcome.rejected
         errors.append(error_entry(Code.OVER_THRESHOLD, held_back, _refusal(outcome, threshold)))
     if diagnostics:
         errors += [
-            error_entry(code, count, _describe(code, outcome))
+            error_entry(code, count, _describe(code, outcome.faults))
             for code, count in outcome.codes.most_common()
         ]
     elif outcome.rejected:
@@ -51,7 +57,7 @@ def percent(value: float | Decimal) -> str:
 
 
 def _refusal(outcome: Outcome, threshold: Decimal | None) -> str:
-    bad, total = outcome.rejected, outcome.received
+    bad, total = outcome.rejected, outcome.received - outcome.skipped
     verb = "is" if bad == 1 else "are"
     share = f"{bad:,} of {total:,} rows ({percent(100 * bad / total)}) {verb} bad"
     good = ", not even the good rows" if bad < total else ""
@@ -66,8 +72,8 @@ def _refusal(outcome: Outcome, threshold: Decimal | None) -> str:
     )
 
 
-def _describe(code: Code, outcome: Outcome) -> str:
-    faults = [(fault, rows) for fault, rows in outcome.faults.most_common() if fault.code is code]
+def _describe(code: Code, counted: Counter[Fault]) -> str:
+    faults = [(fault, rows) for fault, rows in counted.most_common() if fault.code is code]
     reasons = [
         f"{fault.field}{': ' if fault.field else ''}{fault.reason.rstrip('.')}"
         + (f" ({rows:,})" if len(faults) > 1 else "")
@@ -75,4 +81,4 @@ def _describe(code: Code, outcome: Outcome) -> str:
     ]
     if len(faults) > _REASONS_SHOWN:
         reasons.append(f"and {len(faults) - _REASONS_SHOWN:,} more")
-    return f"{_TITLES.get(code, 'The row was rejected')}. {'; '.join(reasons)}."
+    return f"{'; '.join(reasons)}."

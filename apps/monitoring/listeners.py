@@ -3,7 +3,7 @@
 from django.db.models import F
 from django.utils import timezone
 
-from apps.dataflows.jobs import run_ended
+from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.datasets.batches import batch_ended
 from apps.datasets.models import Batch, Dataset

@@ -22,10 +22,11 @@ class Actor:
 
     user: User | None = None
     client: ApiClient | None = None
+    is_forebay: bool = False
     _held: dict[int, frozenset[str]] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
-        return f"API client {self.client}" if self.client else str(self.user)
+        return f"API client {self.client}" if self.client else str(self.user or "Forebay")
 
     @property
     def is_operator(self) -> bool:
@@ -52,7 +53,7 @@ class Actor:
         return found.filter(everywhere | Q(pk__in=named))
 
     def permissions(self, sandbox: Sandbox) -> frozenset[str]:
-        if self.is_operator:
+        if self.is_operator or self.is_forebay:
             return frozenset(Permission.values)
         if sandbox.pk not in self._held:
             roles = self.roles().filter(
@@ -71,3 +72,7 @@ class Actor:
     def require_operator(self) -> None:
         if not self.is_operator:
             raise PermissionDenied("Only the operator may do this.")
+
+
+# For what a job changes by itself, as someone with the permission has told it to.
+FOREBAY = Actor(is_forebay=True)

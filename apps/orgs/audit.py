@@ -1,9 +1,13 @@
 """Writes changes, and the audit log's record of them."""
 
+from collections.abc import Sequence
+
 from django.db import models, transaction
 
 from apps.orgs.actors import Actor
 from apps.orgs.models import AuditEntry, Organisation, Resource, Sandbox
+
+_STAMPS = ("revision", "updated_at", "updated_by", "updated_client")
 
 
 def log_change(actor: Actor, action: str, asset: models.Model, detail: str = "") -> None:
@@ -24,13 +28,23 @@ def log_change(actor: Actor, action: str, asset: models.Model, detail: str = "")
 
 
 @transaction.atomic
-def save_change(actor: Actor, asset: models.Model, action: str = "", detail: str = "") -> None:
-    """Validates, saves and audits. The action is Create or Update unless one is given."""
+def save_change(
+    actor: Actor,
+    asset: models.Model,
+    action: str = "",
+    detail: str = "",
+    *,
+    only: Sequence[str] | None = None,
+) -> None:
+    """Validates, saves and audits. The action is Create or Update unless one is given.
+
+    `only` names the fields to save, of a row that a job may be changing meanwhile.
+    """
     is_new = asset._state.adding
     if isinstance(asset, Resource):
         asset.updated_by, asset.updated_client = actor.user, actor.client
         if is_new:
             asset.created_by, asset.created_client = actor.user, actor.client
     asset.full_clean()
-    asset.save()
+    asset.save(update_fields=None if only is None else [*only, *_STAMPS])
     log_change(actor, action or ("Create" if is_new else "Update"), asset, detail)

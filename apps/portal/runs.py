@@ -18,6 +18,7 @@ from apps.datasets.verdict import percent
 from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, SandboxView
 from apps.portal.grids import Grid, Row, problem_text
+from forebay.engine.corrections import MASK, ROW_ID
 from forebay.engine.errors import Failure
 
 FILES_SHOWN = 100
@@ -97,11 +98,11 @@ class RunPage(RunView):
             return {"preview_failure": failure.message}
         return {
             "grid": Grid([self._row(row) for row in found], label="Line"),
-            "is_masked": any(diagnostics.MASK in row.values() for row in found),
+            "is_masked": any(MASK in row.values() for row in found),
         }
 
     def _row(self, failed: dict[str, Any]) -> Row:
-        values = dict(failed)
+        values = {name: value for name, value in failed.items() if name != ROW_ID}
         errors, line, file = values.pop("_errors"), values.pop("_line"), values.pop("_filename")
         label = f"{file.rpartition('/')[2]}:{line}" if self.run.input_files > 1 else line
         at_fault = {error.get("column", "") for error in errors}

@@ -86,7 +86,7 @@ class Survey(Scoped):
 
 
 class Upload(Scoped):
-    """A file that waits in the lake for a run. It has no selection until all of it is stored."""
+    """A file that waits in the lake for a run."""
 
     selection = models.ForeignKey(Selection, models.SET_NULL, "uploads", null=True, blank=True)
     name = models.CharField(max_length=255)

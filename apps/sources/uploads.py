@@ -15,6 +15,8 @@ from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
 from apps.sources.models import Account, Selection, Upload
+from forebay.connectors.upload import UploadConnector
+from forebay.engine.formats.base import Input
 
 # How long an upload waits for a run that succeeds.
 UPLOAD_LIFETIME = timedelta(days=7)
@@ -37,10 +39,23 @@ def store_upload(
     selection: Selection, name: str, chunks: Iterable[bytes], *, actor: Actor
 ) -> Upload:
     """Adds a file to a selection, in place of a waiting one of the same name."""
-    sandbox = selection.sandbox
-    actor.require(Permission.MANAGE_SOURCES, sandbox)
+    actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
     if not selection.is_upload:
         raise ValidationError("This dataflow reads from an account, so it takes no uploads.")
+    upload = store_file(selection.sandbox, name, chunks)
+    with transaction.atomic():
+        earlier = list(selection.uploads.filter(name=name))
+        selection.uploads.filter(name=name).update(selection=None)
+        upload.selection = selection
+        upload.save()
+        log_change(actor, "Create", upload)
+    with source_errors():
+        discard_uploads(earlier)
+    return upload
+
+
+def store_file(sandbox: Sandbox, name: str, chunks: Iterable[bytes]) -> Upload:
+    """An upload of no selection, which the sweeper takes within hours."""
     upload = Upload(sandbox=sandbox, name=name, key=f"{sandbox.pk}/uploads/{uuid.uuid4().hex}")
     upload.full_clean()
     digest = xxhash.xxh3_128()
@@ -57,14 +72,13 @@ def store_upload(
         except BaseException:
             discard_uploads([upload])
             raise
-        earlier = list(selection.uploads.filter(name=name))
-        with transaction.atomic():
-            selection.uploads.filter(name=name).update(selection=None)
-            upload.selection, upload.digest = selection, digest.hexdigest()
-            upload.save()
-            log_change(actor, "Create", upload)
-        discard_uploads(earlier)
+    upload.digest = digest.hexdigest()
+    upload.save()
     return upload
+
+
+def as_input(upload: Upload) -> Input:
+    return UploadConnector(get_lake(), {upload.entry: upload.key}).as_input(upload.entry)
 
 
 def discard_uploads(uploads: Iterable[Upload]) -> None:

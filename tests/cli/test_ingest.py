@@ -127,3 +127,33 @@ def test_wrong_call_exits_2_with_its_cause(forebay, arguments, cause):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+def test_dry_run_leaves_no_trace_and_the_run_then_agrees(forebay, tmp_path, members):
+    (tmp_path / "a.csv").write_bytes(members_csv(8, 2))
+    options = [*members, "--error-threshold", 50, "--filter", 'id != "m1"']
+
+    dry = ingest(forebay, tmp_path / "a.csv", *options, "--dry-run")
+
+    assert "There are: none" in forebay.run("export", "Members").stderr
+    assert (dry["run"], dry["ingested"], dry["failed"], dry["skipped"]) == (None, 7, 2, 1)
+    assert ingest(forebay, tmp_path / "a.csv", *options) | {"run": None} == dry
+    assert ingest(forebay, tmp_path / "a.csv", "--dry-run")["received"] == 0
+
+
+def test_failed_rows_come_back_by_correction_and_by_a_new_mapping(forebay, tmp_path, members):
+    (tmp_path / "a.csv").write_bytes(members_csv(1, 2))
+    run = ingest(forebay, tmp_path / "a.csv", *members, "--error-threshold", 100)["run"]
+    (tmp_path / "fixed.csv").write_text(
+        forebay.run("failed", run, "--csv").stdout.replace("lots", "2", 1)
+    )
+    (tmp_path / "mapping.json").write_text(json.dumps(MEMBER_MAPPING[:3]))
+
+    [corrected] = output(forebay, "replay", run, "--corrected", tmp_path / "fixed.csv", "--json")
+    [remapped] = output(forebay, "replay", run, "--mapping", tmp_path / "mapping.json", "--json")
+
+    assert [(each["ingested"], each["failed"]) for each in (corrected, remapped)] == [
+        (1, 1),
+        (1, 0),
+    ]
+    assert [row["points"] for row in output(forebay, "export", "Members")] == [1, 2, None]

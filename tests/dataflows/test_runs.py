@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from apps.dataflows.jobs import run_progressed
+from apps.dataflows.execution import run_progressed
 from apps.dataflows.models import Run
 from apps.dataflows.runs import accept_run, retry_run, set_aside, start_run
 from apps.dataflows.services import set_mapping, update_dataflow

@@ -21,7 +21,11 @@ def test_failed_row_has_its_place_and_reason_with_hashed_values_masked(batch, tm
     [error] = bad.pop("_errors")
     assert (error["code"], error["column"]) == ("1901", "points")
     source = {"id": "m4", "email": MASK, "tier": "gold", "points": "lots"}
-    assert bad == source | {"_filename": str(tmp_path / "a.csv"), "_line": 5}
+    assert bad == source | {
+        "_filename": str(tmp_path / "a.csv"),
+        "_line": 5,
+        "_row": f"{batch.public_id}-0-5",
+    }
     assert (ragged["_corrupt_record"], ragged["_errors"][0]["code"]) == (MASK, "1401")
 
 

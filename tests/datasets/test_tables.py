@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from apps.dataflows.jobs import run_ended
+from apps.dataflows.execution import run_ended
 from apps.datasets import batches
 from apps.datasets.diagnostics import failed_rows, has_failed_rows
 from apps.datasets.models import Batch, DataFile, Installation, StagingFolder

@@ -1,4 +1,4 @@
-from apps.datasets.models.batches import Batch, BatchInput, Counts, Dataset
+from apps.datasets.models.batches import Batch, BatchInput, Counts, Dataset, FrozenPlan
 from apps.datasets.models.schemas import FieldGroup, IdentityField, Schema
 from apps.datasets.models.tables import DataFile, Installation, StagingFolder, Table
 
@@ -9,6 +9,7 @@ __all__ = [
     "DataFile",
     "Dataset",
     "FieldGroup",
+    "FrozenPlan",
     "IdentityField",
     "Installation",
     "Schema",

@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import models
 
@@ -18,6 +19,7 @@ class Dataset(NamedResource):
     schema = models.ForeignKey(Schema, models.PROTECT, related_name="datasets")
     table = models.OneToOneField(Table, models.PROTECT, related_name="+")
     quarantine = models.OneToOneField(Table, models.PROTECT, related_name="+")
+    warned = models.OneToOneField(Table, models.PROTECT, related_name="+")
 
 
 class Counts(models.Model):
@@ -34,6 +36,9 @@ class Counts(models.Model):
     input_bytes = models.BigIntegerField(default=0)
     output_files = models.IntegerField(default=0)
     output_bytes = models.BigIntegerField(default=0)
+    # Each has a code, a count and a description. The cause of a failure comes first.
+    errors = models.JSONField(default=list, blank=True)
+    warning_list = models.JSONField(default=list, blank=True)
 
     class Meta:
         abstract = True
@@ -45,11 +50,31 @@ class Counts(models.Model):
         return 100 * self.rejected / judged if judged else 0
 
     @property
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in Counts._meta.fields}
 
 
-class Batch(Resource, Counts):
+class FrozenPlan(models.Model):
+    """What was to become of the rows, whatever has been changed since."""
+
+    schema = OrderedJSONField()
+    mapping = models.JSONField()
+    format = models.JSONField()
+    diagnostics = models.BooleanField()
+    row_filter = models.TextField(blank=True)
+    allows_warnings = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def plan(self) -> Plan:
+        parts = {field.name: getattr(self, field.name) for field in FrozenPlan._meta.fields}
+        parts["format"] = parse_format(self.format)
+        return Plan(**parts)
+
+
+class Batch(Resource, Counts, FrozenPlan):
     """Files that become visible all at once or not at all."""
 
     class Status(models.TextChoices):
@@ -63,16 +88,9 @@ class Batch(Resource, Counts):
     dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="batches")
     status = models.CharField(max_length=20, choices=Status, default=Status.STAGING)
     completed_at = models.DateTimeField(null=True, blank=True)
-
-    # Frozen when the batch opens.
-    schema = OrderedJSONField()
-    mapping = models.JSONField()
-    format = models.JSONField()
-    diagnostics = models.BooleanField()
+    replays = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
     error_threshold = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
 
-    # Each has a code, a count and a description. A failed batch's cause comes first.
-    errors = models.JSONField(default=list, blank=True)
     unread_columns = models.JSONField(default=list, blank=True)
     replaced_rows = models.BigIntegerField(default=0)
     replaced_files = models.IntegerField(default=0)
@@ -83,12 +101,14 @@ class Batch(Resource, Counts):
         verbose_name_plural = "batches"
 
     @property
-    def plan(self) -> Plan:
-        return Plan(self.schema, self.mapping, parse_format(self.format), self.diagnostics)
+    def origin(self) -> "Batch":
+        """The batch that its rows came in."""
+        return self.replays or self
 
     @property
     def diagnostics_expire_at(self) -> datetime | None:
-        return self.completed_at and self.completed_at + DIAGNOSTICS_LIFETIME
+        loaded_at = self.origin.completed_at
+        return loaded_at and loaded_at + DIAGNOSTICS_LIFETIME
 
 
 class BatchInput(Scoped):
@@ -101,6 +121,7 @@ class BatchInput(Scoped):
     size = models.BigIntegerField()
     received = models.BigIntegerField(default=0)
     rejected = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
     replaced_by = models.ForeignKey(Batch, models.PROTECT, "+", null=True, blank=True)
 
     class Meta:

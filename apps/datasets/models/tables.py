@@ -30,7 +30,7 @@ class Table(Scoped):
     @property
     def live_files(self) -> models.QuerySet["DataFile"]:
         """In the order in which their rows were loaded."""
-        return self.files.filter(removed_in=None).order_by("batch_id", "rank")
+        return self.files.filter(removed_in=None).order_by("batch_id", "rank", "pk")
 
 
 class DataFile(Scoped):

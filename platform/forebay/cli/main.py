@@ -12,6 +12,8 @@ usage: forebay COMMAND [options]
   ingest         Load a file, a folder or an S3 prefix into a dataset, now
   export         Write a dataset's records as JSON lines, CSV or Parquet
   failed         Write a run's failed rows as JSON lines
+  replay         Take a run's failed rows through again
+  eval           Try an expression on JSON rows
   signin-link    Print a one-time link that signs a person in
   client create  Make credentials for the API
 

@@ -38,6 +38,7 @@ class Request:
     mapping: Any
     format: dict[str, Any]
     settings: dict[str, Any]
+    is_dry_run: bool
 
 
 def set_up(
@@ -75,7 +76,9 @@ def set_up(
         if account.pk is None:
             save_change(actor, account)
         dataset = _dataset(request, definition, sandbox, actor)
-        if dataflow := _continued(account, dataset):
+        dataflow = _continued(account, dataset)
+        existed = dataflow is not None
+        if dataflow:
             selection = dataflow.selection
         selection.account = account
         if selection.pk is None or format != selection.format:
@@ -84,7 +87,13 @@ def set_up(
             selection, f"{Path(path).name} to {dataset}", actor=actor
         )
         _map(dataflow, dataset, request, columns, is_settled, actor)
-        update_dataflow(dataflow, actor=actor, **request.settings)
+        known = None if is_settled else columns
+        update_dataflow(dataflow, columns=known, actor=actor, **request.settings)
+        if request.is_dry_run:
+            # The objects in memory still describe what would have been saved.
+            dataflow = _continued(account, dataset) or dataflow
+            transaction.set_rollback(True)
+            dataflow.pk = dataflow.pk if existed else None
     return dataflow
 
 
@@ -112,7 +121,15 @@ def _continued(account: Account, dataset: Dataset | None) -> Dataflow | None:
     if account.pk is None or not dataset:
         return None
     flows = Dataflow.objects.filter(selection__account=account, target__dataset=dataset)
-    return flows.order_by("pk").first()
+    return (
+        flows.select_related(
+            "mapping__mapping",
+            "target__dataset__schema",
+            "selection__account__sandbox__organisation",
+        )
+        .order_by("pk")
+        .first()
+    )
 
 
 def _infer(

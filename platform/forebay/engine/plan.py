@@ -1,6 +1,7 @@
 """What a load takes and gives, as plain data."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,3 +81,14 @@ class Outcome:
     @property
     def skipped(self) -> int:
         return sum(count.skipped for count in self.inputs.values())
+
+
+def total(outcomes: Sequence[Outcome]) -> Outcome:
+    """The counts of several loads, as if they were one."""
+    counts = (count for outcome in outcomes for count in outcome.inputs.values())
+    whole = Outcome(inputs=dict(enumerate(counts)), warned=sum(each.warned for each in outcomes))
+    for outcome in outcomes:
+        whole.codes += outcome.codes
+        whole.faults += outcome.faults
+        whole.warnings += outcome.warnings
+    return whole

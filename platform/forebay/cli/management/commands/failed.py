@@ -2,13 +2,13 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from apps.dataflows.models import Run
-from apps.datasets.diagnostics import failed_rows, has_failed_rows, json_lines
-from forebay.cli.base import SandboxCommand, wrong_call
+from apps.datasets import diagnostics
+from forebay.cli.arguments import find_run
+from forebay.cli.base import SandboxCommand
 
 
 class Command(SandboxCommand):
-    help = "Write a run's failed rows as JSON lines."
+    help = "Write a run's failed rows that are still open, as JSON lines."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("run", help="the run's id")
@@ -17,14 +17,19 @@ class Command(SandboxCommand):
             action="store_true",
             help="show hashed columns and unparsable text in the clear (this is audited)",
         )
+        other = parser.add_mutually_exclusive_group()
+        other.add_argument("--csv", action="store_true", help="to correct in a spreadsheet")
+        other.add_argument("--warnings", action="store_true", help="the rows with warnings instead")
         super().add_arguments(parser)
 
     def perform_inside(self, options: dict[str, Any]) -> None:
-        run = Run.objects.filter(public_id=options["run"]).first()
-        if not run:
-            raise wrong_call(f"There is no run {options['run']} in {self.sandbox}.")
-        for batch in run.batches:
-            if batch.rejected and not has_failed_rows(batch):
-                self.stderr.write("Its failed rows expired, were reverted, or were never kept.")
-            rows = failed_rows(batch, reveal=options["reveal"], actor=self.actor)
-            sys.stdout.buffer.writelines(json_lines(rows))
+        run, write = find_run(options["run"]), sys.stdout.buffer.writelines
+        how = {"reveal": options["reveal"], "actor": self.actor}
+        if options["csv"]:
+            write(diagnostics.failed_rows_csv(run.batches, **how))
+        else:
+            read = diagnostics.warned_rows if options["warnings"] else diagnostics.failed_rows
+            for batch in run.batches:
+                write(diagnostics.json_lines(read(batch, **how)))
+        if run.rejected and not any(map(diagnostics.has_failed_rows, run.batches)):
+            self.stderr.write("None of its failed rows is still open, or they were never kept.")

@@ -1,0 +1,114 @@
+"""What every kind of run does as it starts, makes progress and ends."""
+
+import time
+from collections.abc import Callable
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from apps.dataflows.models import Dataflow, Report, Run, RunBatch
+from apps.dataflows.plans import unknown_columns
+from apps.datasets.batches import fail_batch
+from apps.datasets.installation import check_key
+from apps.datasets.models import Batch
+from apps.datasets.verdict import error_entry
+from apps.jobs.events import Event
+from apps.jobs.kinds import NotYet
+from apps.jobs.lease import Lease
+from forebay.engine.drift import retyped_fields, vanished_keys
+from forebay.engine.errors import Code, Failure, LoadError
+from forebay.engine.formats.columns import MissingColumns
+from forebay.engine.pipeline import Progress
+from forebay.engine.plan import Outcome, Plan
+
+run_progressed: Event[Report] = Event()
+run_ended: Event[Run] = Event()
+
+PROGRESS_SECONDS = 0.5
+_COPY_CODES = (Code.SOURCE, Code.CHANGED_FILE)
+
+
+def begin(run_id: int, lease: Lease) -> Run:
+    run = Run.objects.get(pk=run_id)
+    loads = run.dataflow.runs.filter(status=Run.Status.SUCCESS, is_replay=False)
+    earlier = loads.order_by("-created_at").first()
+    try:
+        with transaction.atomic():
+            lease.hold()
+            # What an earlier attempt left. Its files are the sweeper's.
+            Batch.objects.filter(run_link__run=run).delete()
+            run.status, run.started_at = Run.Status.RUNNING, run.started_at or timezone.now()
+            run.window_start = earlier.started_at if earlier else None
+            run.received = run.rejected = run.bytes_read = run.input_files = run.input_bytes = 0
+            run.save()
+    except IntegrityError:
+        raise NotYet from None
+    check_key()
+    return run
+
+
+def attach(run: Run, batch: Batch) -> None:
+    RunBatch.objects.create(sandbox=run.sandbox, run=run, batch=batch)
+    run.input_files += batch.input_files
+    run.input_bytes += batch.input_bytes
+    run.save()
+
+
+def reporter(report: Report, touch: Callable[[], None], save: Callable[..., object]) -> Progress:
+    due = 0.0
+
+    def progress(received: int, rejected: int, bytes_read: int) -> None:
+        nonlocal due
+        touch()
+        if time.monotonic() >= due:
+            due = time.monotonic() + PROGRESS_SECONDS
+            counts = {"received": received, "rejected": rejected, "bytes_read": bytes_read}
+            save(**counts)
+            vars(report).update(counts)
+            run_progressed.publish(report)
+
+    return progress
+
+
+def run_reporter(run: Run, lease: Lease) -> Progress:
+    return reporter(run, lease.touch, Run.objects.filter(pk=run.pk, job__lease=lease.token).update)
+
+
+def note_drift(report: Report, dataflow: Dataflow, plan: Plan, outcome: Outcome) -> None:
+    report.new_columns = unknown_columns(dataflow, outcome.unread)
+    report.vanished_columns = vanished_keys(plan, outcome)
+    report.retyped_fields = retyped_fields(plan, outcome)
+
+
+def note_failure(report: Report, dataflow: Dataflow, failure: Failure) -> Code:
+    code = failure.code if isinstance(failure, LoadError) else Code.INTERRUPTED
+    report.status, report.received, report.rejected = Run.Status.FAILED, 0, 0
+    report.errors = [error_entry(code, 0, failure.message)]
+    if isinstance(failure, MissingColumns):
+        report.vanished_columns = failure.missing
+        report.new_columns = unknown_columns(dataflow, failure.unread)
+    return code
+
+
+def abandon(run_id: int, failure: Failure) -> None:
+    run = Run.objects.get(pk=run_id)
+    code = note_failure(run, run.dataflow, failure)
+    path = failure.path if isinstance(failure, LoadError) else ""
+    for batch in run.batches:
+        fail_batch(batch, code, failure.message)
+        run.blocked_by = dict(batch.inputs.filter(path=path).values_list("path", "version"))
+    run.failed_step = Run.Step.COPY if code in _COPY_CODES else Run.Step.PROMOTION
+    end(run, Run.Status.FAILED)
+
+
+def end_with_nothing(run: Run, lease: Lease) -> None:
+    with transaction.atomic():
+        lease.finish()
+        end(run, Run.Status.SUCCESS)
+
+
+def end(run: Run, status: Run.Status) -> None:
+    run.status, run.completed_at = status, timezone.now()
+    run.started_at = run.started_at or run.completed_at
+    run.save()
+    run_ended.publish(run)
