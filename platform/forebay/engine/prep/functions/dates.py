@@ -108,6 +108,10 @@ def date(s: Value, pattern: Value, default: Value) -> Result:
     ('format(date("2024-03-09T09:05+02:00"), "EEE d MMM, HH:mm")', "Sat 9 Mar, 09:05"),
 )
 def format_date(dt: Value, pattern: Value) -> Result:
+    return _written(dt, pattern)
+
+
+def _written(dt: Value, pattern: Value) -> Result:
     is_short = isinstance(pattern.literal, str) and len(pattern.literal) <= _SHORT_PATTERN
     size = None if is_short else pattern.size * _BYTES_PER_LETTER
     return replace(per_setting(dt, pattern, write, pl.String()), size=size)
@@ -120,7 +124,7 @@ def format_date(dt: Value, pattern: Value) -> Result:
     ('dformat(1700000000000, "yyyy-MM-dd HH:mm")', "2023-11-14 22:13"),
 )
 def dformat(ms: Value, pattern: Value) -> Result:
-    written = format_date(Value(zoned(from_epoch(ms.expr)), ZONED), pattern)
+    written = _written(Value(zoned(from_epoch(ms.expr)), ZONED), pattern)
     return replace(written, needed=_given("the year is not from 1 to 9999", ms, pattern))
 
 

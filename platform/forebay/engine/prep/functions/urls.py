@@ -30,6 +30,10 @@ def _url(u: Value) -> pl.Expr:
     return pl.when(u.expr.str.contains(f"{_ORIGIN}(?:{_END})")).then(u.expr)
 
 
+def _scheme(u: Value) -> pl.Expr:
+    return _url(u).str.extract(_SCHEME, 0).str.to_lowercase()
+
+
 def _from_host(u: Value) -> pl.Expr:
     # Finding a whole match and then trimming it is several times quicker than capturing a group.
     return u.expr.str.extract(f"{_ORIGIN}(?:{_END})", 0).str.replace(f"^[^:]*://{_USER}", "")
@@ -48,7 +52,7 @@ def _cut(text: pl.Expr, separator: str) -> tuple[pl.Expr, pl.Expr]:
     (f"get_url_protocol({_EXAMPLE})", "https"),
 )
 def protocol(u: Value) -> pl.Expr:
-    return _url(u).str.extract(_SCHEME, 0).str.to_lowercase()
+    return _scheme(u)
 
 
 @define(
@@ -70,7 +74,7 @@ def host(u: Value) -> pl.Expr:
 def port(u: Value) -> Result:
     written = _from_host(u).str.extract(rf"^(?:{_HOST}):([^/?#\s]+)")
     number = pl.when(written.str.contains("^[0-9]+$")).then(written.cast(pl.UInt16, strict=False))
-    usual = protocol(u).replace_strict(_PORTS, default=None, return_dtype=pl.Int64)
+    usual = _scheme(u).replace_strict(_PORTS, default=None, return_dtype=pl.Int64)
     bad = written.is_not_null() & number.is_null()
     return Result(pl.coalesce(number, usual), {"the port is not a number up to 65535": bad})
 
