@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench pins
+.PHONY: run try test lint bench pins
 
 run: .venv/.run
 	$(BIN)/forebay up $(ARGS)
+
+try: .venv/.dev
+	$(BIN)/python docs/playground.py $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)
@@ -18,6 +21,7 @@ lint: .venv/.dev
 
 bench: .venv/.run
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/functions.py
 
 # After editing the dependencies in pyproject.toml. Needs uv.
 pins:

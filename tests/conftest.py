@@ -59,3 +59,11 @@ def forebay(migrated_home, tmp_path):
     installation = Installation(shutil.copytree(migrated_home, tmp_path / "home"))
     yield installation
     installation.stop()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Lets `-m django_db` pick every test that uses the database."""
+    for item in items:
+        if "db" in item.fixturenames:
+            item.add_marker("django_db")

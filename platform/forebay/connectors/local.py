@@ -73,6 +73,8 @@ class LocalConnector(FileConnector):
 
 
 def _entry(place: Path) -> Entry:
+    if (shown := str(place).encode(errors="replace").decode()) != str(place):
+        raise SourceError(f"The name of {shown} is not valid text. Rename the file.")
     status = place.stat()
     if S_ISDIR(status.st_mode):
         return Entry(f"{place}/")

@@ -1,0 +1,175 @@
+"""Walks every route as people who must not get through it. A new route needs a line here."""
+
+import pytest
+from django.core.management import call_command
+from django.db import transaction
+from django.urls import URLResolver, get_resolver, reverse
+
+from apps.orgs.actors import inside
+from tests.factories import make_member, make_organisation, make_sandbox
+from tests.world import api_headers, populate
+
+# These hold nothing of a sandbox.
+OPEN = {
+    *("portal:start", "portal:sign-in", "portal:sign-in-link", "portal:sign-out", "portal:profile"),
+    *("api:token", "api:unknown"),
+}
+READS, NOTHING = {"get"}, set()
+# What a viewer of the sandbox may do on each of the others.
+VIEWER = {
+    "api:batch-meta": READS,
+    "api:flow": READS,
+    "api:flows": READS,
+    "api:run": READS,
+    "api:runs": READS,
+    "portal:account": NOTHING,
+    "portal:account-test": NOTHING,
+    "portal:alerts": READS,
+    "portal:audit": NOTHING,
+    "portal:batch-revert": NOTHING,
+    "portal:browse": NOTHING,
+    "portal:dataflow": READS,
+    "portal:dataflow-alerts": {"post"},  # Their own subscriptions.
+    "portal:dataflow-format": NOTHING,
+    "portal:dataflow-mapping": NOTHING,
+    "portal:dataflow-run": NOTHING,
+    "portal:dataflow-settings": NOTHING,
+    "portal:dataflow-upload": NOTHING,
+    "portal:dataflows": READS,
+    "portal:dataset": READS,
+    "portal:dataset-download": READS,
+    "portal:datasets": READS,
+    "portal:draft-data": NOTHING,
+    "portal:draft-details": NOTHING,
+    "portal:draft-discard": NOTHING,
+    "portal:draft-mapping": NOTHING,
+    "portal:draft-review": NOTHING,
+    "portal:home": READS,
+    "portal:new-account": NOTHING,
+    "portal:new-dataflow": NOTHING,
+    "portal:new-schema": NOTHING,
+    "portal:run": READS,
+    "portal:run-accept": NOTHING,
+    "portal:run-failed-rows": READS,
+    "portal:run-manifest": READS,
+    "portal:run-retry": NOTHING,
+    "portal:run-set-aside": NOTHING,
+    "portal:runs": READS,
+    "portal:schema": READS,
+    "portal:schema-edit": NOTHING,
+    "portal:schemas": READS,
+    "portal:sources": READS,
+}
+METHODS = ("get", "post", "put", "patch", "delete")
+
+
+def routes(resolver=None, namespace=None, kwargs=()):
+    """Each route's name and URL arguments. tests/orgs/test_admin.py walks the admin."""
+    for entry in (resolver or get_resolver()).url_patterns:
+        own = (*kwargs, *entry.pattern.regex.groupindex)
+        if not isinstance(entry, URLResolver):
+            yield f"{namespace}:{entry.name}", own
+        elif entry.namespace != "admin":
+            yield from routes(entry, entry.namespace or namespace, own)
+
+
+class Visitor:
+    """Someone with a role in one sandbox, both in the portal and as an API client."""
+
+    def __init__(self, client, world, home, preset):
+        self.client, self.world, self.headers = client, world, {}
+        if home:
+            client.force_login(make_member(home, preset).user)
+            self.headers = api_headers(home, preset)
+
+    def walk(self, sandbox):
+        """Asks for the world's resources through that sandbox's URLs, by every method."""
+        for name, kwargs in routes():
+            if name in OPEN:
+                continue
+            values = {"org": sandbox.organisation.slug, "sandbox": sandbox.name}
+            ids = {
+                kind: self.resource(name, kind).public_id for kind in kwargs if kind not in values
+            }
+            url = reverse(name, kwargs={key: (values | ids)[key] for key in kwargs})
+            headers = self.headers | {"x-sandbox-name": sandbox.name}
+            for method in METHODS:
+                response = getattr(self.client, method)(f"{url}?path=row_errors", headers=headers)
+                yield name, method, bool(ids), response
+
+    def resource(self, route, kind):
+        return getattr(self.world, "draft" if "draft" in route and kind == "dataflow" else kind)
+
+
+@pytest.fixture
+def world(prod, s3):
+    with inside(prod):
+        return populate(prod, s3)
+
+
+@pytest.fixture
+def database(capsys):
+    def dump():
+        call_command("dumpdata", "--all", "--exclude=sessions")
+        return capsys.readouterr().out
+
+    return dump
+
+
+def test_every_route_is_covered():
+    assert sorted(name for name, _ in routes()) == sorted({*OPEN, *VIEWER})
+
+
+def test_the_sandboxs_own_admin_gets_through_every_route(client, world, prod):
+    steps, reached = Visitor(client, world, prod, "admin").walk(prod), set()
+
+    while True:
+        # Each request is undone, so that it takes nothing from the next.
+        with transaction.atomic():
+            step = next(steps, None)
+            transaction.set_rollback(True)
+        if not step:
+            break
+        if step[3].status_code < 400:
+            reached.add(step[0])
+
+    assert reached == set(VIEWER)
+
+
+@pytest.mark.parametrize("stranger", ["another organisation", "another sandbox"])
+def test_stranger_sees_and_changes_nothing(client, world, prod, database, stranger):
+    # The other organisation's sandbox is named prod too.
+    home = make_organisation() if "organisation" in stranger else make_sandbox(prod.organisation)
+    visitor = Visitor(client, world, home, "admin")
+    telling = [resource.public_id for resource in vars(world).values()]
+    telling += [world.account.name, world.dataflow.name, world.dataset.name, "members.csv"]
+    before = database()
+
+    for sandbox in (prod, home):
+        for name, method, has_ids, response in visitor.walk(sandbox):
+            is_their_own = sandbox == home or (name.startswith("api") and home.name == prod.name)
+            if has_ids or not is_their_own:
+                assert response.status_code in (404, 405), (name, method)
+            else:
+                assert not [text for text in telling if text in response.text], (name, method)
+
+    assert database() == before
+
+
+def test_viewer_only_reads(client, world, prod, database):
+    visitor, allowed = Visitor(client, world, prod, "viewer"), {name: set() for name in VIEWER}
+    before = database()
+
+    for name, method, _, response in visitor.walk(prod):
+        if response.status_code not in (403, 405):
+            assert response.status_code < 400, (name, method)
+            allowed[name].add(method)
+
+    assert allowed == VIEWER
+    assert database() == before
+
+
+def test_anyone_else_is_sent_to_sign_in(client, world, prod):
+    for name, method, _, response in Visitor(client, world, None, None).walk(prod):
+        to_sign_in = response.get("Location", "").startswith(reverse("portal:sign-in"))
+        assert response.status_code == 401 if name.startswith("api") else to_sign_in, (name, method)
