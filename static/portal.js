@@ -20,6 +20,32 @@ function showWhatApplies() {
   }
 }
 
+let lastExpression;
+
+function insert({ form, dataset: { inserts, closes = "" } }) {
+  const input = lastExpression ?? [...form.querySelectorAll(".expression")].at(-1);
+  const { selectionStart: start, selectionEnd: end } = input;
+  // A function wraps what is selected, and leaves the cursor inside its brackets.
+  const opening = inserts + (closes ? input.value.slice(start, end) : "");
+  input.setRangeText(opening + closes, start, end);
+  input.focus();
+  input.setSelectionRange(start + opening.length, start + opening.length);
+  if (!closes) input.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
+document.addEventListener("focusin", ({ target }) => {
+  if (target.matches(".expression")) lastExpression = target;
+});
+
+document.addEventListener("input", ({ target }) => {
+  const words = target.value.toLowerCase().split(/\s+/);
+  for (const choice of target.closest(".picker")?.querySelectorAll("[data-inserts]") ?? []) {
+    const text = choice.textContent.toLowerCase();
+    choice.hidden = !words.every((word) => text.includes(word));
+    choice.style.order = choice.dataset.inserts.toLowerCase().includes(words[0]) ? 0 : 1;
+  }
+});
+
 document.addEventListener("DOMContentLoaded", showWhatApplies);
 
 document.addEventListener("change", ({ target }) => {
@@ -34,6 +60,8 @@ document.addEventListener("click", ({ target }) => {
   for (const menu of document.querySelectorAll("details.menu[open]")) {
     if (!menu.contains(target)) menu.open = false;
   }
+  const choice = target.closest("[data-inserts]");
+  if (choice) insert(choice);
   if (target.dataset.sets) {
     const input = target.form.elements[target.dataset.sets];
     input.value = target.value;

@@ -146,3 +146,56 @@ def test_a_file_in_s3_becomes_a_dataset_and_a_failure_is_emailed(forebay, s3, sm
 
     assert complaints == []
     assert [url for url in requested if not url.startswith(f"{forebay.url}/")] == []
+
+
+def test_failed_rows_are_foreseen_replayed_and_corrected(forebay, page, tmp_path):
+    file = tmp_path / "members.csv"
+    file.write_bytes(members_csv(196, bad=4).replace(b"lots", b"12 pts", 3))
+    complaints = []
+    page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+
+    page.goto(forebay.up())
+    page.get_by_label("Upload a file").set_input_files(file)
+    press(page, "Next")
+    page.get_by_label("Partial ingestion").check()
+    press(page, "Next")
+    press(page, "Hash this: email")
+    expect(page.get_by_label("Hash email")).to_be_checked()
+    press(page, "Use that type")
+    press(page, "Next")
+    press(page, "Dry run")
+    expect(page.locator("#verdict")).to_contain_text("A run would succeed")
+    expect(page.locator("#bad-rows tbody td:first-child")).to_have_text(
+        ["198", "199", "200", "201"]
+    )
+    press(page, "Finish and run")
+    expect_counts(page, "Success", "200", "196", "4")
+    run_url = page.url
+
+    press(page, "Edit mapping")
+    page.get_by_label("Source for points").fill("")
+    page.get_by_label("Extra field 1", exact=True).fill("points")
+    page.get_by_text("Insert a function").click()
+    page.get_by_label("Search functions").fill("replacestr")
+    page.locator("[data-inserts='replacestr(']").click()
+    page.keyboard.type('points, " pts", ""')
+    expect(page.get_by_label("Value of extra field 1")).to_have_value(
+        'replacestr(points, " pts", "")'
+    )
+    press(page, "Save")
+    press(page, "Replay all")
+    expect_counts(page, "Success", "4", "3", "1")
+
+    with page.expect_download() as started:
+        press(page, "Download to correct")
+    file.write_bytes(started.value.path().read_bytes().replace(b"lots", b"500"))
+    page.get_by_label("Upload corrections").set_input_files(file)
+    expect_counts(page, "Success", "1", "1", "0")
+
+    page.goto(run_url)
+    expect(page.locator("#failed-rows")).to_contain_text("None is still open")
+    expect(page.locator("#open-rows")).to_have_count(0)
+    press(page, "Open the dataset")
+    expect(page.locator("#holds")).to_contain_text("200 rows")
+    assert complaints == []

@@ -1,6 +1,6 @@
 """A draft's way from a chosen file to its first run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,8 +8,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.dataflows.models import Dataflow, Run
-from apps.dataflows.runs import start_run
+from apps.dataflows.models import Dataflow, DryRun, Run
+from apps.dataflows.runs import start_dry_run, start_run
 from apps.dataflows.services import create_draft, delete_draft, publish, update_dataflow
 from apps.datasets.models import Dataset, Schema
 from apps.datasets.schemas import create_schema
@@ -85,6 +85,23 @@ def preview_rules(
 
 
 @transaction.atomic
+def try_draft(
+    draft: Dataflow,
+    plan: Plan,
+    *,
+    settings: Mapping[str, Any],
+    columns: Sequence[str],
+    actor: Actor,
+) -> DryRun:
+    """A dry run with what the draft would be finished with. `columns`: see `finish_draft`."""
+    _selection_of(draft)
+    update_dataflow(draft, actor=actor, **settings)
+    draft.known_columns = list(columns)
+    draft.save(update_fields=["known_columns"])
+    return start_dry_run(draft, plan, actor=actor)
+
+
+@transaction.atomic
 def finish_draft(
     draft: Dataflow,
     dataset: Dataset,
@@ -131,6 +148,7 @@ def _follow_name(draft: Dataflow, path: str, actor: Actor) -> None:
 def _propose_format(selection: Selection, actor: Actor) -> None:
     """Data that cannot be read is left with no format, for the user to give one."""
     selection.format_settings = {}
+    DryRun.objects.filter(dataflow__selection=selection).delete()
     with suppress(ValidationError):
         save_format(selection, preview_selection(selection, actor=actor)[0], actor=actor)
     if not selection.format_settings:

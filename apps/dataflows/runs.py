@@ -13,10 +13,10 @@ from apps.dataflows.plans import plan_of, with_settings
 from apps.dataflows.replays import retry_replay
 from apps.jobs.services import enqueue
 from apps.orgs.actors import Actor
-from apps.orgs.audit import save_change
+from apps.orgs.audit import log_change, save_change
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
-from apps.sources.uploads import store_upload
+from apps.sources.uploads import discard_uploads, store_upload
 from forebay.engine.plan import Plan
 
 
@@ -44,12 +44,37 @@ def start_run(
 
 
 def upload_and_run(dataflow: Dataflow, name: str, chunks: Iterable[bytes], *, actor: Actor) -> Run:
-    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
-    is_busy = dataflow.runs.filter(status__in=[Run.Status.QUEUED, Run.Status.RUNNING]).exists()
-    if is_busy and dataflow.selection.uploads.filter(name=name).exists():
-        raise ValidationError(f"An earlier {name} is still being loaded. Wait for its run to end.")
+    _require_idle(dataflow, name, actor)
     store_upload(dataflow.selection, name, chunks, actor=actor)
     return start_run(dataflow, paths=[name], actor=actor)
+
+
+def upload_and_try(
+    dataflow: Dataflow, name: str, chunks: Iterable[bytes], *, actor: Actor
+) -> DryRun:
+    """The file then waits for a run."""
+    _require_idle(dataflow, name, actor)
+    store_upload(dataflow.selection, name, chunks, actor=actor)
+    return start_dry_run(dataflow, actor=actor)
+
+
+def withdraw_upload(dataflow: Dataflow, name: str, *, actor: Actor) -> None:
+    """Discards a waiting file, and the dry run that may have counted it."""
+    _require_idle(dataflow, name, actor)
+    for upload in dataflow.selection.uploads.filter(name=name):
+        log_change(actor, "Delete", upload)
+        DryRun.objects.filter(dataflow=dataflow).delete()
+        with source_errors():
+            discard_uploads([upload])
+
+
+def _require_idle(dataflow: Dataflow, upload: str, actor: Actor) -> None:
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    is_busy = dataflow.runs.filter(status__in=[Run.Status.QUEUED, Run.Status.RUNNING]).exists()
+    if is_busy and dataflow.selection.uploads.filter(name=upload).exists():
+        raise ValidationError(
+            f"An earlier {upload} is still being loaded. Wait for its run to end."
+        )
 
 
 def retry_run(run: Run, *, actor: Actor) -> Run:

@@ -1,14 +1,23 @@
 """What every page of a sandbox shares: who may see it, its scope, and its frame."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, ClassVar, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.http import (
+    HttpRequest,
+    HttpResponse,
+    HttpResponseBase,
+    HttpResponseNotAllowed,
+    StreamingHttpResponse,
+)
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.http import content_disposition_header
 from django.views import View
 
 from apps.jobs.services import worker_is_alive
@@ -38,6 +47,16 @@ _SECTIONS = (
 def path_to(sandbox: Sandbox, name: str, *resources: Resource) -> str:
     ids = (resource.public_id for resource in resources)
     return reverse(f"portal:{name}", args=(sandbox.organisation.slug, sandbox.name, *ids))
+
+
+def attachment(chunks: Iterator[bytes], name: str, content_type: str) -> StreamingHttpResponse:
+    # Read now, while a failure can still be answered with a page. The first may be only a header.
+    first = list(islice(chunks, 2))
+    return StreamingHttpResponse(
+        chain(first, chunks),
+        content_type=content_type,
+        headers={"Content-Disposition": content_disposition_header(True, name)},
+    )
 
 
 class SandboxView(View):

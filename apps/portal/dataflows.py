@@ -1,5 +1,6 @@
 """Dataflows: the list, one dataflow, and changing it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +13,19 @@ from apps.alerts.services import error_rate_limit, set_error_rate_limit
 from apps.dataflows import selectors
 from apps.dataflows.filtersets import DataflowFilterSet
 from apps.dataflows.models import Dataflow
+from apps.dataflows.plans import has_baseline
+from apps.dataflows.replays import open_rows
 from apps.dataflows.runs import start_run, upload_and_run
-from apps.dataflows.services import update_dataflow
+from apps.dataflows.services import SETTINGS, update_dataflow
+from apps.datasets.schemas import refusals
 from apps.monitoring.selectors import totals
 from apps.orgs.actors import Actor
 from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, SandboxView
 from apps.portal.forms import Form, percentage, uploaded_file
 from apps.portal.home import WEEK
+from apps.portal.reports import mapped_columns
+from forebay.engine.filtering import check_filter
 
 DEFAULT_THRESHOLD = 5
 
@@ -46,11 +52,41 @@ class SettingsForm(Form):
         required=False,
         widget=forms.RadioSelect,
     )
+    row_filter = forms.CharField(
+        label="Keep only rows where…",
+        help_text="A condition on source columns. Other rows count as skipped. Empty keeps all.",
+        required=False,
+        widget=forms.Textarea(
+            {
+                "rows": 2,
+                "class": "font-monospace expression",
+                "spellcheck": "false",
+                "placeholder": 'country == "NO" && points > 0',
+            }
+        ),
+    )
+    allows_warnings = forms.TypedChoiceField(
+        label="When a calculated field cannot be worked out",
+        choices=[("", "Fail its row"), ("on", "Leave the field empty, with a warning")],
+        coerce=bool,
+        empty_value=False,
+        required=False,
+        widget=forms.RadioSelect,
+    )
+    adds_new_columns = forms.BooleanField(
+        label="Add new columns",
+        help_text="To the schema and mapping, unless they look like email addresses or phone "
+        "numbers. When off, a run only reports them.",
+        required=False,
+    )
     error_rate = percentage("Error rate for an alert (%)")
 
     conditions = {"error_threshold": "partial=on"}
 
-    def __init__(self, data: Any, dataflow: Dataflow, actor: Actor) -> None:
+    def __init__(
+        self, data: Any, dataflow: Dataflow, actor: Actor, columns: Sequence[str] | None
+    ) -> None:
+        """`columns` are the source's, if all are known."""
         threshold = dataflow.error_threshold
         initial = {
             "name": dataflow.name,
@@ -59,23 +95,40 @@ class SettingsForm(Form):
             "error_threshold": DEFAULT_THRESHOLD if threshold is None else f"{float(threshold):g}",
             "diagnostics": dataflow.diagnostics,
             "on_change": dataflow.on_change,
+            "row_filter": dataflow.row_filter,
+            "allows_warnings": "on" * dataflow.allows_warnings,
+            "adds_new_columns": dataflow.adds_new_columns,
             "error_rate": f"{float(error_rate_limit(dataflow)):g}",
         }
         super().__init__(data, initial=initial)
-        self.dataflow, self.actor = dataflow, actor
+        self.dataflow, self.actor, self.columns = dataflow, actor, columns
         if not actor.may(Permission.MANAGE_ALERTS, dataflow.sandbox):
             del self.fields["error_rate"]
+        if not (
+            dataflow.adds_new_columns or actor.may(Permission.MANAGE_SCHEMAS, dataflow.sandbox)
+        ):
+            del self.fields["adds_new_columns"]
+
+    def clean_row_filter(self) -> str:
+        text: str = self.cleaned_data["row_filter"].replace("\r\n", "\n")
+        if text and (self.dataflow.is_draft or text != self.dataflow.row_filter):
+            with refusals():
+                check_filter(text, self.columns)
+        return text
 
     def clean(self) -> None:
         self.require_where_they_apply("error_threshold")
         if self.cleaned_data["partial"]:
             self.cleaned_data["diagnostics"] = True
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.cleaned_data.items() if name in SETTINGS}
+
     @transaction.atomic
     def save(self) -> None:
         given = self.cleaned_data
-        names = ("name", "description", "error_threshold", "diagnostics", "on_change")
-        update_dataflow(self.dataflow, actor=self.actor, **{name: given[name] for name in names})
+        update_dataflow(self.dataflow, columns=self.columns, actor=self.actor, **self.settings)
         if given.get("error_rate") is not None:
             set_error_rate_limit(self.dataflow, given["error_rate"], actor=self.actor)
 
@@ -119,6 +172,7 @@ class DataflowPage(DataflowView):
             **super().context(),
             **self.paged(selectors.runs().filter(dataflow=self.dataflow), 20),
             "totals": totals(WEEK, self.dataflow),
+            "open_rows": open_rows(self.dataflow),
             "alert_rules": Rule.choices,
             "subscribed": self.subscribed_rules(),
             "error_rate": error_rate_limit(self.dataflow),
@@ -129,11 +183,21 @@ class EditSettings(DataflowView):
     get_needs = post_needs = (Permission.MANAGE_SOURCES,)
     template = "dataflow_settings"
 
+    def _columns(self) -> list[str] | None:
+        """Every column that a table has been seen to have."""
+        dataflow = self.dataflow
+        is_table = dataflow.selection.format.kind in ("delimited", "excel")
+        if not is_table or not (dataflow.known_columns or has_baseline(dataflow)):
+            return None
+        recent = dataflow.runs.order_by("-created_at").values_list("new_columns", flat=True)[:20]
+        new = (name for names in recent for name in names)
+        return list(dict.fromkeys([*dataflow.known_columns, *mapped_columns(dataflow), *new]))
+
     def show(self) -> HttpResponse:
-        return self.page(form=SettingsForm(None, self.dataflow, self.actor))
+        return self.page(form=SettingsForm(None, self.dataflow, self.actor, self._columns()))
 
     def submit(self) -> HttpResponse:
-        form = SettingsForm(self.request.POST, self.dataflow, self.actor)
+        form = SettingsForm(self.request.POST, self.dataflow, self.actor, self._columns())
         if form.is_valid():
             with form.reporting():
                 form.save()

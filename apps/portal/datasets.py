@@ -2,7 +2,7 @@
 
 import tempfile
 from functools import cached_property
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from django import forms
 from django.conf import settings
@@ -86,6 +86,11 @@ class RevertForm(Form):
         widget=forms.RadioSelect,
     )
 
+    def __init__(self, data: Any, batch: Batch) -> None:
+        super().__init__(data)
+        if batch.replays_id:
+            del self.fields["reload"]
+
 
 class Revert(SandboxView):
     get_needs = post_needs = (Permission.MANAGE_DATASETS,)
@@ -96,12 +101,13 @@ class Revert(SandboxView):
         return self.find(Batch.objects.select_related("dataset"), "batch")
 
     def context(self) -> Context:
-        return {"batch": self.batch, "refusal": revert_refusal(self.batch), "form": RevertForm()}
+        batch = self.batch
+        return {"batch": batch, "refusal": revert_refusal(batch), "form": RevertForm(None, batch)}
 
     def submit(self) -> HttpResponse:
-        form = RevertForm(self.request.POST)
+        form = RevertForm(self.request.POST, self.batch)
         if form.is_valid():
-            again = form.cleaned_data["reload"] == "yes"
+            again = form.cleaned_data.get("reload") == "yes"
             with form.reporting():
                 revert_batch(self.batch, reload_source=again, actor=self.actor)
                 return self.go("dataset", self.batch.dataset, saying="The batch is reverted.")

@@ -19,6 +19,8 @@ class Row:
     values: Mapping[str, Any]
     problems: Sequence[str] = ()
     at_fault: Collection[str] = ()  # Top-level columns.
+    warnings: Sequence[str] = ()
+    is_skipped: bool = False
 
 
 def leaves(record: Mapping[str, Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -44,10 +46,17 @@ def problem_text(error: Mapping[str, str]) -> str:
 class Grid:
     def __init__(self, rows: Sequence[Row], columns: Sequence[str] = (), label: str = "#") -> None:
         self.rows, self.label = rows, label
-        self.has_problems = any(row.problems for row in rows)
+        notes = {
+            "Why it fails": any(row.problems for row in rows),
+            "Warning": any(row.warnings for row in rows),
+            "Outcome": any(row.is_skipped for row in rows),
+        }
+        needed = [heading for heading in notes if notes[heading]]
+        self.notes_heading = "Outcome" if len(needed) > 1 else "".join(needed)
         self._values = [dict(leaves(row.values)) for row in rows]
         seen = dict.fromkeys(path for values in self._values for path in values)
         tops = dict.fromkeys([*columns, *(path[0] for path in seen)])
+        self.columns, self.records = list(tops), [row.values for row in rows]
         rank = {name: number for number, name in enumerate(tops)}
         parents = {path[:length] for path in seen for length in range(1, len(path))}
         # An object that is null in some rows gets no column of its own beside its fields.

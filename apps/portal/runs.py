@@ -1,28 +1,30 @@
 """Runs: the list, one run, its downloads, and the ways past a failed one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from django.http import Http404, HttpResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
 
 from apps.dataflows import selectors
 from apps.dataflows.filtersets import RunFilterSet
 from apps.dataflows.models import Run
+from apps.dataflows.replays import open_rows
 from apps.dataflows.runs import accept_run, can_accept, retry_run, set_aside
 from apps.datasets import diagnostics
 from apps.datasets.models import Batch, BatchInput
-from apps.datasets.verdict import percent
 from apps.orgs.permissions import Permission
-from apps.portal.base import Action, Context, SandboxView
-from apps.portal.grids import Grid, Row, problem_text
-from forebay.engine.corrections import MASK, ROW_ID
+from apps.portal.base import Action, Context, Needs, SandboxView, attachment
+from apps.portal.reports import drift, failed_note, row_grid
+from forebay.engine.corrections import MASK
 from forebay.engine.errors import Failure
 
 FILES_SHOWN = 100
-_ROWS = (Permission.VIEW_SOURCES, Permission.VIEW_DATASETS)
+READS_ROWS = (Permission.VIEW_SOURCES, Permission.VIEW_DATASETS)
+REVEALS_ROWS = (*READS_ROWS, Permission.UNMASK)
+
+Rows = Iterator[dict[str, Any]]
 
 
 class Runs(SandboxView):
@@ -45,31 +47,30 @@ class RunView(SandboxView):
     def batches(self) -> list[Batch]:
         return self.run.batches
 
-    @cached_property
-    def has_failed_rows(self) -> bool:
-        return any(map(diagnostics.has_failed_rows, self.batches))
+    def failed_rows(self) -> Rows | None:
+        kept = filter(diagnostics.has_failed_rows, self.batches)
+        return self._read(diagnostics.failed_rows, kept)
 
-    def failed_rows(self) -> Iterator[dict[str, Any]]:
+    def warned_rows(self) -> Rows | None:
+        kept = (batch for batch in self.batches if diagnostics.warned_files(batch).exists())
+        return self._read(diagnostics.warned_rows, kept)
+
+    def _read(self, read: Callable[..., Rows], batches: Iterable[Batch]) -> Rows | None:
         """Only a POST reveals masked values, since revealing is audited."""
         reveal = self.request.method == "POST"
-        each = [diagnostics.failed_rows(b, reveal=reveal, actor=self.actor) for b in self.batches]
-        return chain.from_iterable(each)
+        each = [read(batch, reveal=reveal, actor=self.actor) for batch in batches]
+        return chain.from_iterable(each) if each else None
 
-    def download(self, rows: Iterable[dict[str, Any]], name: str) -> StreamingHttpResponse:
-        chunks = diagnostics.json_lines(rows)
-        # Read now, while a failure can still be answered with a page.
-        first = next(chunks, b"")
-        disposition = content_disposition_header(True, f"{name}-{self.run.public_id}.jsonl")
-        return StreamingHttpResponse(
-            chain([first], chunks),
-            content_type="application/x-ndjson",
-            headers={"Content-Disposition": disposition},
-        )
+    def download(self, rows: Iterable[dict[str, Any]] | None, name: str) -> StreamingHttpResponse:
+        if rows is None:
+            raise Http404
+        name = f"{name}-{self.run.public_id}.jsonl"
+        return attachment(diagnostics.json_lines(rows), name, "application/x-ndjson")
 
 
 class RunPage(RunView):
     get_needs = (Permission.VIEW_SOURCES,)
-    post_needs = (*_ROWS, Permission.UNMASK)
+    post_needs = REVEALS_ROWS
     template = "run"
 
     def submit(self) -> HttpResponse:
@@ -78,41 +79,36 @@ class RunPage(RunView):
     def context(self) -> Context:
         run = self.run
         inputs = BatchInput.objects.filter(batch__in=self.batches).order_by("-rejected", "pk")
+        sources = selectors.runs().filter(
+            batch_links__batch__in=[batch.replays_id for batch in self.batches if batch.replays_id]
+        )
+        may_read = run.has_ended and self.may(Permission.VIEW_DATASETS)
         return {
             "run": run,
+            "report": run,
             "batch": self.batches[0] if self.batches else None,
-            "failed_note": _failed_note(run),
+            "failed_note": failed_note(run),
             "can_accept": can_accept(run),
             "blocking": list(run.blocked_by)[:FILES_SHOWN],
             "files": inputs[:FILES_SHOWN],
+            "origins": sources[:FILES_SHOWN],
             "steps": _steps(run),
-            **self._preview(),
+            "open_rows": open_rows(run) if run.status == Run.Status.SUCCESS else 0,
+            "drift": drift(run, run.dataflow, self.batches),
+            "failed": may_read and run.rejected and self._preview(self.failed_rows()),
+            "warned": may_read and run.warnings and self._preview(self.warned_rows(), True),
         }
 
-    def _preview(self) -> Context:
-        if not self.may(Permission.VIEW_DATASETS) or not self.has_failed_rows:
-            return {}
+    def _preview(self, rows: Rows | None, are_warnings: bool = False) -> Context:
         try:
-            found = list(islice(self.failed_rows(), diagnostics.PREVIEW_ROWS))
+            found = list(islice(rows or (), diagnostics.PREVIEW_ROWS))
         except Failure as failure:
-            return {"preview_failure": failure.message}
+            return {"failure": failure.message}
+        names_files = self.run.input_files > 1 or self.run.is_replay
         return {
-            "grid": Grid([self._row(row) for row in found], label="Line"),
+            "grid": row_grid(found, names_files, are_warnings) if found else None,
             "is_masked": any(MASK in row.values() for row in found),
         }
-
-    def _row(self, failed: dict[str, Any]) -> Row:
-        values = {name: value for name, value in failed.items() if name != ROW_ID}
-        errors, line, file = values.pop("_errors"), values.pop("_line"), values.pop("_filename")
-        label = f"{file.rpartition('/')[2]}:{line}" if self.run.input_files > 1 else line
-        at_fault = {error.get("column", "") for error in errors}
-        return Row(label, values, [problem_text(error) for error in errors], at_fault)
-
-
-def _failed_note(run: Run) -> str:
-    if held_back := run.failed - run.rejected:
-        return f"{run.rejected:,} bad, and {held_back:,} good but held back"
-    return f"{percent(run.error_rate)} of rows" if run.failed else ""
 
 
 def _steps(run: Run) -> dict[str, tuple[str, str]]:
@@ -126,15 +122,15 @@ def _steps(run: Run) -> dict[str, tuple[str, str]]:
 
 
 class FailedRows(RunView):
-    get_needs = _ROWS
-    post_needs = (*_ROWS, Permission.UNMASK)
+    get_needs, post_needs = READS_ROWS, REVEALS_ROWS
 
-    def show(self) -> StreamingHttpResponse:
-        if not self.has_failed_rows:
-            raise Http404
+    def respond(self) -> StreamingHttpResponse:
         return self.download(self.failed_rows(), "failed-rows")
 
-    submit = show
+
+class WarnedRows(FailedRows):
+    def respond(self) -> StreamingHttpResponse:
+        return self.download(self.warned_rows(), "warnings")
 
 
 class Manifest(RunView):
@@ -145,22 +141,24 @@ class Manifest(RunView):
         return self.download(files, "manifest")
 
 
-class Retry(RunView, Action):
-    post_needs = (Permission.MANAGE_SOURCES,)
-
-    def perform(self) -> HttpResponse:
-        return self.go("run", retry_run(self.run, actor=self.actor))
+class RunAction(RunView, Action):
+    post_needs: ClassVar[Needs] = (Permission.MANAGE_SOURCES,)
 
     def back(self) -> HttpResponse:
         return self.go("run", self.run)
 
 
-class Accept(Retry):
+class Retry(RunAction):
+    def perform(self) -> HttpResponse:
+        return self.go("run", retry_run(self.run, actor=self.actor))
+
+
+class Accept(RunAction):
     def perform(self) -> HttpResponse:
         return self.go("run", accept_run(self.run, actor=self.actor))
 
 
-class SetAside(Retry):
+class SetAside(RunAction):
     def perform(self) -> HttpResponse:
         path = self.request.POST.get("path", "")
         return self.go("run", set_aside(self.run, path, actor=self.actor))

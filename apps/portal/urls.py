@@ -1,8 +1,21 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from apps.portal import alerts, audit, dataflows, datasets, home, people, runs, schemas, sources
-from apps.portal.wizard import data, details, mapping, source
+from apps.portal import (
+    alerts,
+    audit,
+    dataflows,
+    datasets,
+    dry_runs,
+    home,
+    people,
+    remedies,
+    replays,
+    runs,
+    schemas,
+    sources,
+)
+from apps.portal.wizard import data, details, mapping, review, source
 
 _IN_SANDBOX = (
     ("", home.Home, "home"),
@@ -20,10 +33,17 @@ _IN_SANDBOX = (
     ("dataflows/<slug:dataflow>/format/", data.EditFormat, "dataflow-format"),
     ("dataflows/<slug:dataflow>/mapping/", mapping.EditMapping, "dataflow-mapping"),
     ("dataflows/<slug:dataflow>/alerts/", alerts.Subscribe, "dataflow-alerts"),
+    ("dataflows/<slug:dataflow>/dry-run/", dry_runs.DryRunPage, "dataflow-dry-run"),
+    ("dataflows/<slug:dataflow>/dry-run/start/", dry_runs.StartDryRun, "dataflow-dry-run-start"),
+    ("dataflows/<slug:dataflow>/withdraw/", dry_runs.WithdrawUpload, "dataflow-withdraw"),
+    ("dataflows/<slug:dataflow>/open-rows/", replays.OpenRowsOfDataflow, "dataflow-open-rows"),
+    ("dataflows/<slug:dataflow>/replay/", replays.ReplayDataflow, "dataflow-replay"),
+    ("dataflows/<slug:dataflow>/corrections/", replays.UploadCorrections, "dataflow-corrections"),
     ("drafts/<slug:dataflow>/data/", data.DataStep, "draft-data"),
     ("drafts/<slug:dataflow>/details/", details.DetailsStep, "draft-details"),
     ("drafts/<slug:dataflow>/mapping/", mapping.MappingStep, "draft-mapping"),
-    ("drafts/<slug:dataflow>/review/", mapping.ReviewStep, "draft-review"),
+    ("drafts/<slug:dataflow>/review/", review.ReviewStep, "draft-review"),
+    ("drafts/<slug:dataflow>/dry-run/", review.TryDraft, "draft-dry-run"),
     ("drafts/<slug:dataflow>/discard/", source.Discard, "draft-discard"),
     ("runs/", runs.Runs, "runs"),
     ("runs/<slug:run>/", runs.RunPage, "run"),
@@ -32,6 +52,14 @@ _IN_SANDBOX = (
     ("runs/<slug:run>/retry/", runs.Retry, "run-retry"),
     ("runs/<slug:run>/accept/", runs.Accept, "run-accept"),
     ("runs/<slug:run>/set-aside/", runs.SetAside, "run-set-aside"),
+    ("runs/<slug:run>/warned-rows/", runs.WarnedRows, "run-warned-rows"),
+    ("runs/<slug:run>/open-rows/", replays.OpenRowsOfRun, "run-open-rows"),
+    ("runs/<slug:run>/replay/", replays.ReplayRun, "run-replay"),
+    ("runs/<slug:run>/add-column/", remedies.AddColumn, "run-add-column"),
+    ("runs/<slug:run>/ignore-column/", remedies.IgnoreColumn, "run-ignore-column"),
+    ("runs/<slug:run>/accept-rename/", remedies.AcceptRename, "run-accept-rename"),
+    ("runs/<slug:run>/make-optional/", remedies.MakeOptional, "run-make-optional"),
+    ("runs/<slug:run>/widen-field/", remedies.WidenField, "run-widen-field"),
     ("datasets/", datasets.Datasets, "datasets"),
     ("datasets/<slug:dataset>/", datasets.DatasetPage, "dataset"),
     ("datasets/<slug:dataset>/download/", datasets.Download, "dataset-download"),

@@ -15,7 +15,7 @@ from apps.sources.models import Account, Selection
 from forebay.connectors.base import Entry, FileConnector, SourceError
 from forebay.connectors.upload import UploadConnector
 from forebay.engine.formats.base import Format, Input
-from forebay.engine.formats.preview import Preview, preview
+from forebay.engine.formats.preview import Preview, preview, sheet_names
 from forebay.engine.formats.propose import parse_format, propose_format
 
 
@@ -63,6 +63,13 @@ def preview_selection(
         source = first_input(selection)
         format = propose_format(source, {**selection.format_settings, **(given or {})})
         return format, preview(source, format)
+
+
+def sheets_of(selection: Selection, *, actor: Actor) -> list[str]:
+    """Those of its first file, which must be a workbook."""
+    actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
+    with source_errors():
+        return sheet_names(first_input(selection))
 
 
 def select(account: Account, path: str, *, actor: Actor) -> Selection:

@@ -51,6 +51,18 @@ def test_partial_ingestion_forces_diagnostics_on(admin, load):
     assert error_rate_limit(saved) == 2
 
 
+def test_the_row_filter_and_its_neighbours_are_saved(admin, load):
+    admin.open("dataflow-settings", load(1).dataflow).submit(row_filter='id > "a" && nte == 1')
+    assert 'Did you mean "note"' in admin.text
+    assert "<mark>n</mark>te" in admin.markup.partition('id_row_filter_error">')[2]
+
+    admin.submit(row_filter='note != ""', allows_warnings="on", adds_new_columns="on")
+
+    saved = Dataflow.objects.get()
+    assert (saved.row_filter, saved.allows_warnings) == ('note != ""', True)
+    assert saved.adds_new_columns
+
+
 def test_saving_an_untouched_mapping_keeps_every_rule(admin, load):
     dataflow = load(1).dataflow
     rules = [

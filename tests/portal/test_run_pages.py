@@ -16,7 +16,7 @@ def test_a_run_shows_its_counts_errors_and_masked_rows(viewer, load):
     viewer.open("run", load(996, 4, error_threshold=10))
 
     assert "Received 1,000 Ingested 996 Failed 4" in viewer.text
-    assert "INGEST-1901-400 4 A value does not fit" in viewer.text
+    assert "INGEST-1901-400 4 points: " in viewer.text
     assert "m997 ******** gold lots" in viewer.text
     assert "Columns not loaded: note" in viewer.text
     assert "Reveal" not in viewer.text
@@ -84,7 +84,7 @@ def test_a_run_that_waits_for_another_attempt_says_why(admin, load, monkeypatch)
         raise SourceError("The store is busy.", passing=True)
 
     run = start_run(load(1).dataflow, actor=admin.actor)
-    monkeypatch.setattr("apps.dataflows.jobs.plan_intake", fail)
+    monkeypatch.setattr("apps.dataflows.loading.plan_intake", fail)
     work()
 
     assert "Attempt 1 of 3 failed" in admin.open("run", run).text

@@ -9,31 +9,9 @@ from apps.sources.accounts import create_account
 from apps.sources.models import Upload
 from tests import factories
 from tests.factories import MEMBER_SCHEMA, members_csv, stored, work
+from tests.portal.visiting import extras, finish, to_details, to_mapping
 
 DIGEST = hashlib.sha256(b"member1@shop.example").hexdigest()
-
-
-def to_details(visitor, content, filename="members.csv"):
-    return visitor.upload("new-dataflow", filename=filename, content=content).submit()
-
-
-def to_mapping(visitor, content, filename="members.csv", **details):
-    to_details(visitor, content, filename).submit(**details)
-    work()
-    return visitor.reload()
-
-
-def finish(visitor):
-    assert visitor.path.endswith("/review/"), visitor.text
-    visitor.submit()
-    run = factories.finished(Run.objects.latest("pk"))
-    assert visitor.path == run.portal_path
-    return run
-
-
-def extras(*lines):
-    names = ("extra-destination", "extra-sourceType", "extra-source", "extra-type")
-    return dict(zip(names, zip(*lines, strict=True), strict=True))
 
 
 @pytest.fixture
@@ -139,6 +117,7 @@ def test_a_refused_mapping_is_explained_on_its_step(admin, labelled, added, refu
         ({"target": "paste", "definition": "[]"}, "must be a JSON object"),
         ({"partial": "on", "error_threshold": ""}, "is required"),
         ({"partial": "on", "error_threshold": "101"}, "less than or equal to 100"),
+        ({"row_filter": 'teir == "gold"'}, 'Did you mean "tier"'),
         ({"name": "a\0b"}, "Null characters"),
     ],
 )

@@ -7,7 +7,10 @@ from html.parser import HTMLParser
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
+from apps.dataflows.models import Run
 from apps.portal.base import path_to
+from tests import factories
+from tests.factories import work
 
 
 class Controls(HTMLParser):
@@ -36,7 +39,7 @@ class Controls(HTMLParser):
 
     def handle_data(self, data):
         if self.open and self.open[0] == "textarea":
-            self.open[1][-1] = data
+            self.open[1][-1] = data.removeprefix("\n")
 
     def handle_endtag(self, tag):
         if self.open and tag == self.open[0]:
@@ -85,3 +88,26 @@ class Visitor:
         self.markup = self.content.decode(errors="replace")
         self.text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.markup)).split())
         return self
+
+
+def to_details(visitor, content, filename="members.csv"):
+    return visitor.upload("new-dataflow", filename=filename, content=content).submit()
+
+
+def to_mapping(visitor, content, filename="members.csv", **details):
+    to_details(visitor, content, filename).submit(**details)
+    work()
+    return visitor.reload()
+
+
+def finish(visitor):
+    assert visitor.path.endswith("/review/"), visitor.text
+    visitor.submit()
+    run = factories.finished(Run.objects.latest("pk"))
+    assert visitor.path == run.portal_path
+    return run
+
+
+def extras(*lines):
+    names = ("extra-destination", "extra-sourceType", "extra-source", "extra-type")
+    return dict(zip(names, zip(*lines, strict=True), strict=True))

@@ -1,3 +1,5 @@
+import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -6,18 +8,24 @@ from django import forms, template
 from django.conf import settings
 from django.templatetags.static import static
 from django.utils.html import format_html
+from django.utils.text import capfirst
 
 from apps.datasets import verdict
 from apps.orgs.models import Resource
 from apps.portal.base import path_to
+from apps.portal.wizard.mappers import spell
+from forebay.engine.prep.registry import FUNCTIONS
+from forebay.engine.schema.fields import Path
 
 register = template.Library()
 
+_AROUND = 60
 _COLOURS = {
     **dict.fromkeys(("success", "enabled", "sent"), "green"),
     **dict.fromkeys(("running", "staging", "pending"), "blue"),
     "failed": "red",
     "not_sent": "orange",
+    "replay": "purple",
 }
 
 
@@ -65,6 +73,26 @@ def field(bound: forms.BoundField | str) -> dict[str, Any]:
         "control": "" if is_group else bound.as_widget(attrs={"class": " ".join(classes)}),
         "condition": getattr(bound.form, "conditions", {}).get(bound.name),
     }
+
+
+@register.inclusion_tag("portal/parts/mistake.html")
+def mistake(problem: str, text: object) -> dict[str, str]:
+    """A refusal and, if it names a character of the text, the text with that one marked."""
+    if not (found := re.search(r"\bat character (\d+),", problem)):
+        return {"problem": problem}
+    text, at = str(text).strip().replace("\r\n", "\n"), int(found[1]) - 1
+    return {
+        "problem": capfirst(problem) or "",
+        "before": text[max(0, at - _AROUND) : at],
+        "at": text[at : at + 1] or " ",
+        "after": text[at + 1 : at + _AROUND],
+    }
+
+
+@register.inclusion_tag("portal/parts/function_picker.html")
+def function_picker(columns: Sequence[str | Path] | None) -> dict[str, Any]:
+    paths = ((each,) if isinstance(each, str) else each for each in columns or ())
+    return {"functions": FUNCTIONS.values(), "columns": [spell(path) for path in paths]}
 
 
 @register.filter

@@ -1,5 +1,6 @@
 """The details step. Its answers take effect only when the draft is finished."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -53,8 +54,10 @@ class DetailsForm(SettingsForm):
         "dataset": "target=dataset",
     }
 
-    def __init__(self, data: Any, dataflow: Dataflow, actor: Actor) -> None:
-        super().__init__(data, dataflow, actor)
+    def __init__(
+        self, data: Any, dataflow: Dataflow, actor: Actor, columns: Sequence[str] | None
+    ) -> None:
+        super().__init__(data, dataflow, actor, columns)
         self.initial = {**self.initial, "target": "infer", "dataset_name": dataflow.name}
         schemas = list(Schema.objects.order_by("name").values_list("public_id", "name"))
         datasets = list(Dataset.objects.order_by("name").values_list("public_id", "name"))
@@ -110,12 +113,13 @@ class DetailsStep(Step):
     template, step = "wizard/details", "details"
 
     def show(self) -> HttpResponse:
-        form = DetailsForm(self.dataflow.answers.get("details"), self.dataflow, self.actor)
+        answers = self.dataflow.answers.get("details")
+        form = DetailsForm(answers, self.dataflow, self.actor, self.sample_columns)
         form.initial = {**form.initial, "alerts": self.subscribed_rules()}
         return self.page(form=form)
 
     def submit(self) -> HttpResponse:
-        form = DetailsForm(self.request.POST, self.dataflow, self.actor)
+        form = DetailsForm(self.request.POST, self.dataflow, self.actor, self.sample_columns)
         self.remember(details=form.answers())
         if form.is_valid():
             with form.reporting():

@@ -1,25 +1,29 @@
-"""The mapping and review steps, and a finished dataflow's mapping."""
+"""The mapping step, and a finished dataflow's mapping."""
 
+import re
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.http import HttpResponse
 
-from apps.alerts.models import Rule
 from apps.dataflows import selectors
-from apps.dataflows.drafts import finish_draft, preview_rules
+from apps.dataflows.drafts import preview_rules
+from apps.dataflows.plans import with_settings
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
 from apps.datasets.schemas import refusals
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context
 from apps.portal.grids import Grid, Row, problem_text
+from apps.portal.wizard.column_mapper import TYPE_CHOICES, ColumnMapper
 from apps.portal.wizard.data import DATE_ORDERS
 from apps.portal.wizard.details import DetailsForm
-from apps.portal.wizard.mappers import TYPE_CHOICES, ColumnMapper, FieldMapper, Mapper
+from apps.portal.wizard.field_mapper import FieldMapper
+from apps.portal.wizard.mappers import Mapper
 from apps.portal.wizard.steps import SampledView, Step
 from apps.sources.models import Survey
 from forebay.engine.formats.base import Format
@@ -37,9 +41,15 @@ class MappingView(SampledView):
     def format(self) -> Format:
         return self.dataflow.selection.format
 
+    @property
+    def is_nested(self) -> bool:
+        return self.format.kind in ("json", "parquet")
+
     def source_columns(self) -> list[str] | None:
-        """None unless the sample shows them all."""
-        return self.sample.columns if self.sample and self.format.kind != "json" else None
+        return self.sample_columns
+
+    def plan(self, schema: Schema, rules: list[dict[str, str]]) -> Plan:
+        return with_settings(Plan(schema.document, rules, self.format), self.dataflow)
 
     def checked(self) -> tuple[Schema, list[dict[str, str]]]:
         schema, rules = self.mapper.build()
@@ -53,23 +63,41 @@ class MappingView(SampledView):
         except ValidationError as error:
             return {"refusal": " ".join(error.messages)}
         try:
-            plan = Plan(schema.document, rules, self.format)
+            plan = self.plan(schema, rules)
             found = preview_rules(self.dataflow.selection, plan, PREVIEW_ROWS, actor=self.actor)
         except ValidationError as error:
             return {"rules": rules, "preview_failure": " ".join(error.messages)}
         rows = [
-            Row(number, row["record"] or {}, [problem_text(error) for error in row["errors"]])
+            Row(
+                number,
+                row["record"] or {},
+                list(map(problem_text, row["errors"])),
+                warnings=list(map(problem_text, row.get("warnings", ()))),
+                is_skipped=row.get("skipped", False),
+            )
             for number, row in enumerate(found, 1)
         ]
         return {"rules": rules, "grid": Grid(rows), "unread": self.mapper.unread(rules)}
 
     def mapping_page(self, **extra: Any) -> HttpResponse:
+        shown = self.outcome() | extra
+        rows = self.mapper.rows()
+        extras: list[Context] = [dict(each) for each in (*self.mapper.extras, {})]
+        lines: dict[str | int, Context] = {row["key"]: row for row in rows}
+        lines |= enumerate(extras)
+        # The engine names a rule by its number, which means nothing on this form.
+        blamed = re.match(r"Mapping (\d+)( \(to (.*?)\))?: (.*)", shown.get("refusal", ""), re.S)
+        if blamed and int(blamed[1]) <= len(self.mapper.origins):
+            line = lines[self.mapper.origins[int(blamed[1]) - 1]]
+            line["problem"] = re.sub(r"Mapping \d+ \(to (.*?)\)", r"The rule for \1", blamed[4])
+            shown["refusal"] = f"{blamed[3] or 'An extra field'}: {line['problem']}"
         return self.page(
             mapper=self.mapper,
-            extras=[*self.mapper.extras, {}],
+            rows=rows,
+            extras=extras,
             types=TYPE_CHOICES,
             is_inferred=isinstance(self.mapper, ColumnMapper),
-            **(self.outcome() | extra),
+            **shown,
         )
 
 
@@ -83,11 +111,11 @@ class EditMapping(MappingView):
 
     def _load(self) -> None:
         sample = self.sample_grid if self.sample else Grid([], self._remembered_columns())
-        self.mapper = mapper = FieldMapper(self.dataflow.dataset.schema, sample, {})
+        self.mapper = mapper = FieldMapper(self.dataflow.dataset.schema, sample, {}, self.is_nested)
         mapper.adopt(self.dataflow.rules)
 
     def _remembered_columns(self) -> list[str]:
-        return self.dataflow.known_columns if self.format.kind == "delimited" else []
+        return [] if self.is_nested else self.dataflow.known_columns
 
     def show(self) -> HttpResponse:
         self._load()
@@ -95,8 +123,19 @@ class EditMapping(MappingView):
 
     def submit(self) -> HttpResponse:
         self._load()
-        self.mapper.read(self.request.POST)
-        if "preview" in self.request.POST:
+        posted = self.request.POST
+        if posted.get("version") != str(self.dataflow.mapping_id):
+            # The form would undo whatever a run or another person has added.
+            problem = "The mapping was changed while this page was open. Here it is as it stands."
+            messages.error(self.request, problem)
+            page = self.go("dataflow-mapping", self.dataflow)
+            return (
+                HttpResponse(headers={"HX-Redirect": page["Location"]})
+                if "HX-Request" in self.request.headers
+                else page
+            )
+        self.mapper.read(posted)
+        if "preview" in posted or "hash" in posted:
             return self.mapping_page()
         try:
             set_mapping(self.dataflow, self.checked()[1], actor=self.actor)
@@ -110,7 +149,8 @@ class DraftMappingView(MappingView, Step):
 
     @cached_property
     def details(self) -> DetailsForm:
-        return DetailsForm(self.dataflow.answers.get("details"), self.dataflow, self.actor)
+        answers = self.dataflow.answers.get("details")
+        return DetailsForm(answers, self.dataflow, self.actor, self.sample_columns)
 
     @cached_property
     def survey(self) -> Survey | None:
@@ -136,7 +176,7 @@ class DraftMappingView(MappingView, Step):
             return self.go_to("details")
         state = self.dataflow.answers.get(self.answer, {})
         if schema := self.details.given_schema():
-            self.mapper = mapper = FieldMapper(schema, self.sample_grid, state)
+            self.mapper = mapper = FieldMapper(schema, self.sample_grid, state, self.is_nested)
             if schema.pk:
                 others = selectors.dataflows().filter(target__dataset__schema=schema)
                 mapper.hash_like([rule for other in others for rule in other.rules])
@@ -149,6 +189,11 @@ class DraftMappingView(MappingView, Step):
                 self.page(survey=self.survey) if self.step == "mapping" else self.go_to("mapping")
             )
         return None
+
+    def plan(self, schema: Schema, rules: list[dict[str, str]]) -> Plan:
+        answered = copy(self.dataflow)
+        vars(answered).update(self.details.settings)
+        return with_settings(Plan(schema.document, rules, self.format), answered)
 
     def source_columns(self) -> list[str] | None:
         if self.survey:
@@ -191,56 +236,9 @@ class MappingStep(DraftMappingView):
         answers: dict[str, Any] = {self.answer: self.mapper.state}
         if (order := posted.get("date_order")) in dict(DATE_ORDERS):
             answers["date_order"] = order
-        if "preview" in posted:
+        if "preview" in posted or "hash" in posted:
             # A preview follows every change, which would flood the audit log if it were saved.
             self.dataflow.answers |= answers
             return self.mapping_page()
         self.remember(**answers)
         return self.go_to(self.wanted_step)
-
-
-class ReviewStep(DraftMappingView):
-    template, step = "wizard/review", "review"
-
-    def show(self) -> HttpResponse:
-        return self.detour() or self._review()
-
-    def _review(self, problem: str = "") -> HttpResponse:
-        outcome = self.outcome()
-        if "refusal" in outcome:
-            return self.go_to("mapping")
-        given = self.details.cleaned_data
-        return self.page(
-            **outcome,
-            problem=problem,
-            details=given,
-            dataset=self.details.dataset_for(self.mapper.build()[0]),
-            on_change=dict(self.details["on_change"].field.widget.choices)[given["on_change"]],
-            alerts=[Rule(rule).label for rule in given.get("alerts", [])],
-            upload=self.dataflow.selection.uploads.first(),
-            format=self.format,
-        )
-
-    def submit(self) -> HttpResponse:
-        if self.is_going_back:
-            return self.go_to(self.wanted_step)
-        if detour := self.detour():
-            return detour
-        try:
-            schema, rules = self.checked()
-            with transaction.atomic():
-                # Read afresh, so that a second click finds the draft finished.
-                self.dataflow.refresh_from_db()
-                self.details.save()
-                run = finish_draft(
-                    self.dataflow,
-                    self.details.dataset_for(schema),
-                    rules,
-                    date_order=self.format.date_order,
-                    columns=self.mapper.columns(),
-                    actor=self.actor,
-                )
-        except ValidationError as error:
-            self.dataflow.refresh_from_db()
-            return self._review(" ".join(error.messages))
-        return self.go("run", run)

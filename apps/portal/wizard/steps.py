@@ -36,6 +36,12 @@ class SampledView(DataflowView):
             self.source_problem = " ".join(error.messages)
             return None
 
+    @property
+    def sample_columns(self) -> list[str] | None:
+        """None unless the sample shows them all."""
+        is_json = self.dataflow.selection.format.kind == "json"
+        return self.sample.columns if self.sample and not is_json else None
+
     @cached_property
     def sample_grid(self) -> Grid:
         return Grid.of(self.sample.rows, self.sample.columns) if self.sample else Grid([])

@@ -1,0 +1,80 @@
+"""The review step, and a draft's dry run."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import HttpResponse
+
+from apps.alerts.models import Rule
+from apps.dataflows.drafts import finish_draft, try_draft
+from apps.portal.base import Action
+from apps.portal.dry_runs import dry_run_context
+from apps.portal.wizard.mapping import DraftMappingView
+
+
+class ReviewStep(DraftMappingView):
+    template, step = "wizard/review", "review"
+
+    def show(self) -> HttpResponse:
+        return self.detour() or self._review()
+
+    def _review(self, problem: str = "") -> HttpResponse:
+        outcome = self.outcome()
+        if "refusal" in outcome:
+            return self.go_to("mapping")
+        given = self.details.cleaned_data
+        schema = self.mapper.build()[0]
+        plan = self.plan(schema, outcome["rules"])
+        return self.page(
+            **outcome,
+            **dry_run_context(self.dataflow, plan, given["error_threshold"]),
+            problem=problem,
+            details=given,
+            dataset=self.details.dataset_for(schema),
+            on_change=dict(self.details["on_change"].field.widget.choices)[given["on_change"]],
+            alerts=[Rule(rule).label for rule in given.get("alerts", [])],
+            upload=self.dataflow.selection.uploads.first(),
+            format=self.format,
+        )
+
+    def submit(self) -> HttpResponse:
+        if self.is_going_back:
+            return self.go_to(self.wanted_step)
+        if detour := self.detour():
+            return detour
+        try:
+            schema, rules = self.checked()
+            with transaction.atomic():
+                # Read afresh, so that a second click finds the draft finished.
+                self.dataflow.refresh_from_db()
+                self.details.save()
+                run = finish_draft(
+                    self.dataflow,
+                    self.details.dataset_for(schema),
+                    rules,
+                    date_order=self.format.date_order,
+                    columns=self.mapper.columns(),
+                    actor=self.actor,
+                )
+        except ValidationError as error:
+            self.dataflow.refresh_from_db()
+            return self._review(" ".join(error.messages))
+        return self.go("run", run)
+
+
+class TryDraft(DraftMappingView, Action):
+    get_needs, step = None, "review"
+
+    def perform(self) -> HttpResponse:
+        if detour := self.detour():
+            return detour
+        try_draft(
+            self.dataflow,
+            self.plan(*self.checked()),
+            settings=self.details.settings,
+            columns=self.mapper.columns(),
+            actor=self.actor,
+        )
+        return self.back()
+
+    def back(self) -> HttpResponse:
+        return self.go_to("review")
