@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.factories import members_csv
-from tests.servers import wait_for
+from tests.servers import listens, wait_for
 
 ROWS = 400_000
 QUEUE_A_RUN = """
@@ -80,3 +80,13 @@ def test_up_refuses_a_port_in_use(forebay):
         done = forebay.run("up", "--port", taken.getsockname()[1])
 
     assert (done.returncode, "already in use" in done.stderr) == (2, True)
+
+
+def test_portal_and_worker_stop_when_up_is_killed(forebay):
+    forebay.up()
+    wait_for(lambda: ask(forebay, "select name from jobs_worker"))
+
+    forebay.processes[0].kill()
+
+    wait_for(lambda: not listens(int(forebay.url.rpartition(":")[2])))
+    wait_for(lambda: not ask(forebay, "select name from jobs_worker"))

@@ -1,6 +1,7 @@
 """Carries out a run in the foreground, and prints what it found."""
 
 import json
+import signal
 import sys
 
 from django.conf import settings
@@ -27,6 +28,10 @@ def watch_runs() -> None:
 def carry_out(run: Run) -> Run:
     assert run.job
     watch_runs()
+    # Asked to stop, it ends its run as it does on Ctrl-C, so that the next need not wait.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if run.dataflow.runs.filter(status=Run.Status.RUNNING).exists():
+        print("Waiting for an earlier run to end, or to be found dead.", file=sys.stderr)
     run_inline(run.job)
     run.refresh_from_db()
     return run

@@ -1,13 +1,31 @@
-"""Options and helpers of the commands that start the web server."""
+"""What the commands that keep running share."""
 
 import os
+import signal
 import socket
+import threading
+import time
 from argparse import ArgumentParser
 
 from django.conf import settings
 
 from forebay.cli.base import wrong_call
 from forebay.home import remember_url
+
+# Set by `forebay up`, to its own process id.
+PARENT = "FOREBAY_PARENT"
+
+
+def stop_with_parent() -> None:
+    """If `forebay up` is killed outright, what it started must not stay and hold the port."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if PARENT in os.environ:
+        threading.Thread(target=watch, args=(int(os.environ[PARENT]),), daemon=True).start()
 
 
 def add_address_options(parser: ArgumentParser) -> None:

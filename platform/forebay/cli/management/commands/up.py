@@ -13,7 +13,7 @@ from django.core.management import CommandError
 
 from apps.orgs.credentials import create_sign_in_link
 from forebay.cli import base
-from forebay.cli.serving import add_address_options, claim_address
+from forebay.cli.serving import PARENT, add_address_options, claim_address
 
 # Time for a run to finish after a request to stop. One that is cut short runs again later.
 DRAIN_SECONDS = 20
@@ -67,7 +67,9 @@ class Command(base.Command):
 def _start(*arguments: str) -> subprocess.Popen[bytes]:
     # A group of its own keeps Ctrl-C from reaching django-q2's children, which it would kill.
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "forebay.cli", *arguments], process_group=0
+        [sys.executable, "-P", "-m", "forebay.cli", *arguments],
+        env=os.environ | {PARENT: str(os.getpid())},
+        process_group=0,
     )
 
 

@@ -7,7 +7,7 @@ from granian.constants import Interfaces
 from granian.log import LogLevels
 
 from forebay.cli import base
-from forebay.cli.serving import add_address_options, claim_address
+from forebay.cli.serving import add_address_options, claim_address, stop_with_parent
 
 
 class Command(base.Command):
@@ -19,6 +19,7 @@ class Command(base.Command):
 
     def perform(self, options: dict[str, Any]) -> None:
         address = claim_address(options["host"], options["port"])
+        stop_with_parent()
         connections.close_all()
         Granian(
             "forebay.wsgi:application",

@@ -9,6 +9,7 @@ from django_q.cluster import Cluster
 
 from apps.jobs.tick import sign_off, tick
 from forebay.cli import base
+from forebay.cli.serving import stop_with_parent
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class Command(base.Command):
         connections.close_all()
         cluster = Cluster()
         cluster.start()
+        stop_with_parent()
         try:
             while cluster.sentinel.is_alive():
                 try:
