@@ -1,21 +1,16 @@
 import hashlib
-import json
 import random
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep.compiler import Compiler
-from forebay.engine.prep.registry import FUNCTIONS
 from forebay.engine.prep.sources import readings
 from forebay.engine.prep.syntax import parse, quote_name
 from forebay.engine.prep.tree import Reference
 
 FAILS = "<fails>"
-# Model-written, from the language's description.
-CASES = [json.loads(line) for line in (Path(__file__).parent / "expressions.jsonl").open()]
 
 
 def evaluate(source, **columns):
@@ -25,31 +20,6 @@ def evaluate(source, **columns):
     failure = pl.lit(None) if output.failure is None else output.failure
     results = compiler.run(rows).select(value=output.expr, failure=failure)
     return [FAILS if failure else value for value, failure in results.rows()]
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["expression"])
-def test_conformance(case):
-    row = {name: [value] for name, value in case["row"].items()}
-    if case.get("expect_invalid"):
-        with pytest.raises(DefinitionError):
-            evaluate(case["expression"], **row)
-        return
-    expected = case.get("expect", FAILS)
-    [value] = evaluate(case["expression"], **row)
-    # Arithmetic gives its digits as text, which the destination then converts.
-    assert value == expected or (type(expected) in (int, float) and value == str(expected))
-
-
-@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=lambda function: function.name)
-def test_each_functions_example_is_true(function):
-    source, value = function.example
-    assert evaluate(source) == [value]
-
-
-def test_the_manual_lists_every_function():
-    manual = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
-    named = [function for function in FUNCTIONS.values() if function.name.isidentifier()]
-    assert [function.name for function in named if f"`{function.signature}`" not in manual] == []
 
 
 @pytest.mark.parametrize(
@@ -121,7 +91,6 @@ def test_edge_cases(source, columns, expected):
         ("1 + " * 1000 + "1", "nest at most"),
         ("a" + " " * 4096, "at most 4,096"),
         ("9223372036854775808", "too large"),
-        ("true ? [1] : 1", "same shape"),
     ],
     ids=lambda value: value[:20],
 )

@@ -152,6 +152,7 @@ def test_copies_of_a_value_count_against_the_memory_budget(tmp_path, monkeypatch
         ([rule("lower(a)", "id")], "Use EXPRESSION"),
         ([calculated("lowr(a)", "id")], 'Mapping 1 .*character 1.*mean "lower"'),
         ([calculated("explode(a)", "id")], "gives an array, but the field takes a single value"),
+        ([calculated("true ? [1] : 1", "id")], "gives an array"),
         ([rule("a[*].b", "id")], "gives an array"),
         ([ID, rule("x", "home", "STATIC")], "the field takes an object"),
         ([ID, rule("x", "unit price", "STATIC")], "not a whole number"),

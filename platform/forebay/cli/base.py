@@ -33,6 +33,7 @@ class Command(BaseCommand):
         *("--version", "--verbosity", "--settings", "--pythonpath"),
         *("--traceback", "--no-color", "--force-color"),
     }
+    needs_home = True
     actor: Actor
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -44,7 +45,8 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            self.actor = _prepare_home()
+            if self.needs_home:
+                self.actor = _prepare_home()
             self.perform(options)
             sys.stdout.flush()
         except ValidationError as error:

@@ -14,6 +14,7 @@ usage: forebay COMMAND [options]
   failed         Write a run's failed rows as JSON lines
   replay         Take a run's failed rows through again
   eval           Try an expression on JSON rows
+  eval           Try an expression on JSON rows from standard input
   signin-link    Print a one-time link that signs a person in
   client create  Make credentials for the API
 

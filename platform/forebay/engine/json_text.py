@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from forebay.engine.convert.scalars import spell_float, to_text
+from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.nesting import Elements, children, make_arrays
 
 
@@ -21,6 +22,8 @@ def json_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
 def json_text(values: pl.Series, *, quote_decimals: bool = False) -> pl.Series:
     """The JSON of each value, or null for a null."""
     dtype, value = values.dtype, pl.col("value")
+    if dtype == DYNAMIC:
+        return _dynamic(values)
     if isinstance(dtype, pl.Struct):
         return _objects(values, quote_decimals)
     if isinstance(dtype, pl.Array):
@@ -40,6 +43,14 @@ def json_text(values: pl.Series, *, quote_decimals: bool = False) -> pl.Series:
     else:
         spelt = pl.when(value.is_not_null()).then(_quoted(_any_text(value, dtype)))
     return values.to_frame("value").select(spelt).to_series()
+
+
+def _dynamic(values: pl.Series) -> pl.Series:
+    tag, text = pl.col(TAG), pl.col(TEXT)
+    not_finite = (tag == Tag.NUMBER) & ~text.str.contains("[0-9]")
+    quoted = (tag == Tag.TEXT) | (tag == Tag.INSTANT) | not_finite
+    spelt = pl.when(quoted).then(_quoted(text)).otherwise(text)
+    return values.struct.unnest().select(spelt).to_series()
 
 
 def _objects(values: pl.Series, quote_decimals: bool) -> pl.Series:

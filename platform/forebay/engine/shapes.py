@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.formats.base import Wanted
 from forebay.engine.formats.columns import match_names
 from forebay.engine.schema.fields import EACH, Path
@@ -21,6 +22,10 @@ def beyond(shapes: Wanted, taken: Wanted) -> Iterator[Path]:
 
 
 def _beyond(shape: Any, taken: Any, path: Path) -> Iterator[Path]:
+    if taken == DYNAMIC:
+        return
+    if shape == DYNAMIC:
+        shape = pl.List(DYNAMIC) if isinstance(taken, pl.List) else pl.Map(pl.String, DYNAMIC)
     if isinstance(shape, pl.Struct) and isinstance(taken, pl.Struct | pl.Map):
         known = taken.to_schema() if isinstance(taken, pl.Struct) else None
         for name, member in shape.to_schema().items():

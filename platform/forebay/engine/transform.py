@@ -96,6 +96,9 @@ class Transform:
         rows, skipped, problems = self._keep(rows)
         values, failures = self._calculate(rows, self._rules)
         columns = convert_columns(values, [rule.target for rule in self._rules], self._format)
+        # A pass-through is never left null with a warning.
+        problems += [failure for failure in failures if failure.code is Code.TYPE]
+        failures = [failure for failure in failures if failure.code is not Code.TYPE]
         parts = []
         for rule, column in zip(self._rules, columns, strict=True):
             converted = column.values
@@ -153,7 +156,7 @@ class Transform:
                 compiler, outputs = Compiler(schema, self._readings, self._now), []
                 for rule in rules:
                     with blaming(rule.label):
-                        outputs.append(compiler.output(rule.source))
+                        outputs.append(compiler.output(rule.source, rule.target))
                 self._compiled[key] = compiler, outputs
             return self._compiled[key]
 
@@ -162,7 +165,10 @@ def _failures(rule: Rule, reasons: pl.Series) -> Iterator[Problem]:
     for reason in reasons.drop_nulls().unique(maintain_order=True):
         rows = (reasons == reason).arg_true()
         subject = "The calculation" if rule.path else rule.label
-        yield Problem(Code.MAPPING, rule.path, f"{subject} failed: {reason}.", rows)
+        if rule.calculated:
+            yield Problem(Code.MAPPING, rule.path, f"{subject} failed: {reason}.", rows)
+        else:
+            yield Problem(Code.TYPE, rule.path, f"{reason.capitalize()}.", rows)
 
 
 def _overlap(first: Problem, second: Problem) -> bool:

@@ -167,7 +167,7 @@ def test_result_is_the_same_for_any_piece_size_and_layout(seed, monkeypatch):
 
 
 def test_a_block_gives_back_the_wanted_parts_of_a_record_as_written():
-    text = '{"a": 1}\n\n{"A": 1.50, "x": 1, "b": [{"c": true, "y": 2}, {"c": "7"}]}\n'
+    text = '{"a": 1}\n\n{"a": 1.50, "x": 1, "b": [{"c": true, "y": 2}, {"c": "7"}]}\n'
     wanted = {"a": pl.String(), "b": pl.List(pl.Struct({"c": pl.String}))}
     [piece] = json_rows.json_pieces(in_memory(text), JSON, wanted, 1000)
 

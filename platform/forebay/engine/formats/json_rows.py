@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from forebay.engine.errors import Code
@@ -13,13 +12,20 @@ from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, U
 from forebay.engine.formats.columns import fold, match_names
 from forebay.engine.formats.json_layout import Layout, quote_numbers, sort_by_layout
 from forebay.engine.formats.json_split import Records, split_json
-from forebay.engine.formats.json_values import BadRecord, Shape, Trimmer, parse_record, to_json
+from forebay.engine.formats.json_tags import as_text, has_one_type, with_tags
+from forebay.engine.formats.json_values import (
+    FOR_POLARS,
+    BadRecord,
+    Shape,
+    Trimmer,
+    parse_record,
+    to_json,
+)
 from forebay.engine.schema.fields import show_path
 
 _NOUNS: dict[type | None, str] = {dict: "an object", list: "an array", None: "a single value"}
 # polars decodes a third faster in batches that fit the processor's cache.
 _BATCH = 1000
-_ENCODER = msgspec.json.Encoder(enc_hook=str.__str__)
 
 
 def json_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
@@ -39,13 +45,15 @@ def _parse(split: Callable[[], Records], wanted: Wanted, format: Format) -> Bloc
     frame, unreadable = _read_each(rest, trimmer, wanted)
     frames = [each for each in [*frames, frame] if len(each)] or [frame]
     rows = pl.concat(frames).sort(POSITION) if len(frames) > 1 else frames[0]
-    original = partial(_original, records.rows, wanted)
+    original = partial(_original, records.rows, wanted, format)
     return Block(rows.rechunk(), unreadable, frozenset(trimmer.unread), records.size, original)
 
 
-def _original(rows: pl.DataFrame, wanted: Wanted, positions: Sequence[int]) -> list[str]:
+def _original(
+    rows: pl.DataFrame, wanted: Wanted, format: Format, positions: Sequence[int]
+) -> list[str]:
     places = rows[POSITION].search_sorted(pl.Series(positions, dtype=pl.Int64))
-    trimmer = Trimmer(wanted)
+    trimmer = Trimmer(wanted, format.aliases)
     return [to_json(trimmer.trim(parse_record(text))[0]) for text in rows["text"].gather(places)]
 
 
@@ -62,8 +70,16 @@ def _read_alike(
             return None
     if any(spellings[fold(key)] > 1 for key in present if key not in wanted):
         return None
+    places = {name: present.get(keys.get(name, ""), Layout()) for name in wanted}
+    if not all(has_one_type(places[name], shape) for name, shape in wanted.items()):
+        return None
+    texts = {name: as_text(shape) for name, shape in wanted.items()}
     try:
-        return _decode(rows[POSITION], quote_numbers(rows["text"], layout), wanted, keys)
+        frame = _decode(rows[POSITION], quote_numbers(rows["text"], layout), texts, keys)
+        typed = (name for name in wanted if texts[name] != wanted[name])
+        return frame.with_columns(
+            with_tags(frame[name], places[name], wanted[name]).alias(name) for name in typed
+        )
     except pl.exceptions.PolarsError:
         return None
 
@@ -82,7 +98,7 @@ def _read_each(
             unreadable.append(_wrong_shape(position, row, *misfit))
         else:
             positions.append(position)
-            texts.append(_ENCODER.encode(row).decode())
+            texts.append(FOR_POLARS.encode(row).decode())
     numbered = pl.Series(POSITION, positions, pl.Int64)
     keys = {name: name for name in wanted}
     return _decode(numbered, pl.Series(texts, dtype=pl.String), wanted, keys), unreadable

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.formats.columns import match_names, usable_name
 from forebay.engine.formats.json_split import MAX_NESTING
 from forebay.engine.schema.fields import EACH, Path
@@ -36,6 +37,11 @@ _DECODER = json.JSONDecoder(
 )
 
 
+def parse_value(text: str) -> Any:
+    """Of JSON that is known to be good."""
+    return _DECODER.decode(text)
+
+
 def parse_record(text: str) -> dict[str, Any]:
     try:
         record = _DECODER.decode(text)
@@ -49,23 +55,57 @@ def parse_record(text: str) -> dict[str, Any]:
         raise BadRecord(_TOO_DEEP) from None
     if not isinstance(record, dict):
         raise BadRecord("The record is not a JSON object.")
-    if text.count("{") + text.count("[") > MAX_NESTING and _nests_over(record, MAX_NESTING):
+    if text.count("{") + text.count("[") > MAX_NESTING and nests_over(record, MAX_NESTING):
         raise BadRecord(_TOO_DEEP)
     return record
 
 
-def _nests_over(value: Any, levels: int) -> bool:
+def nests_over(value: Any, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
     members = value.values() if isinstance(value, dict) else value
-    return not levels or any(_nests_over(member, levels - 1) for member in members)
+    return not levels or any(nests_over(member, levels - 1) for member in members)
 
 
-_AS_WRITTEN = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
+def _as_written(value: "Number | Whole") -> Any:
+    return msgspec.Raw(value.encode()) if isinstance(value, Number) else value.value
+
+
+_AS_WRITTEN = msgspec.json.Encoder(enc_hook=_as_written)
 
 
 def to_json(value: Any) -> str:
     return _AS_WRITTEN.encode(value).decode()
+
+
+_TAGS = {bool: Tag.BOOLEAN, list: Tag.ARRAY, dict: Tag.OBJECT, str: Tag.TEXT}
+
+
+def tag_of(kind: type) -> Tag:
+    return _TAGS.get(kind, Tag.NUMBER)
+
+
+def tag_and_text(value: Any) -> tuple[Tag, str] | None:
+    if value is None:
+        return None
+    return tag_of(type(value)), str.__str__(value) if isinstance(value, str) else to_json(value)
+
+
+class Whole:
+    """A value that is wanted as DYNAMIC."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _for_polars(value: Number | Whole) -> Any:
+    if isinstance(value, Number):
+        return str.__str__(value)
+    pair = tag_and_text(value.value)
+    return pair and {TAG: pair[0], TEXT: pair[1]}
+
+
+FOR_POLARS = msgspec.json.Encoder(enc_hook=_for_polars)
 
 
 class Shape:
@@ -76,7 +116,8 @@ class Shape:
         self.holds: type | None = None  # None for a scalar.
         self.item: Shape | None = None
         self.members: dict[str, Shape] = {}
-        if isinstance(dtype, pl.Struct):
+        self.is_whole = dtype == DYNAMIC
+        if isinstance(dtype, pl.Struct) and not self.is_whole:
             self.holds = dict
             self.members = {f.name: Shape(f.dtype, (*path, f.name)) for f in dtype.fields}
         elif isinstance(dtype, pl.List):
@@ -113,6 +154,8 @@ class Trimmer:
         return row, self._misfit
 
     def _trim(self, value: Any, shape: Shape) -> Any:
+        if shape.is_whole:
+            return Whole(value)
         holds = type(value) if type(value) in (dict, list) else None
         if holds is not shape.holds and value is not None:
             self._misfit = self._misfit or (shape, value)

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 
+from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.errors import DefinitionError
-from forebay.engine.prep import values
+from forebay.engine.prep import containers, pairing, values
+from forebay.engine.prep.fitting import fitted
 from forebay.engine.prep.functions.dates import as_date_time
 from forebay.engine.prep.program import MAX_VALUE_BYTES, Program
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.sources import Readings
-from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, mistake
+from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, mistake, walk
 from forebay.engine.prep.values import Result, Value
-from forebay.engine.schema.fields import EACH
+from forebay.engine.schema.fields import EACH, Field
 
 _LITERAL_TYPES = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
 _LONGEST = 2**31 - 1
@@ -36,30 +39,20 @@ _COERCIONS: dict[str, tuple[Callable[[Value], Value | Result], ...]] = {
     "count": (values.as_integer, _as_count),
     "boolean": (values.as_boolean,),
     "datetime": (as_date_time,),
-    "array": (values.as_array,),
+    "array": (containers.as_array,),
+    "members": (containers.as_array,),
+    "keyed": (containers.as_array,),
+    "texts": (containers.as_array, containers.as_texts),
+    "keys": (containers.as_keys,),
+    "map": (containers.as_map,),
     "plain": (values.as_plain,),
-    "element": (values.as_plain,),
 }
-
-
-def _addends(pair: Sequence[Value]) -> Sequence[Value | Result]:
-    joins = any(value.dtype == pl.String for value in pair)
-    return [values.as_text(value) if joins else values.as_number(value) for value in pair]
-
-
-def _elements(items: Sequence[Value]) -> Sequence[Value | Result]:
-    if all(item.is_number for item in items) and len({item.dtype for item in items}) > 1:
-        return [values.as_text(item) for item in items]
-    return values.alike(items)
-
-
 # And then, what is done to all the arguments of that kind together.
-_JOINT_COERCIONS: dict[str, Callable[[Sequence[Value]], Sequence[Value | Result]]] = {
-    "alike": values.alike,
-    "element": _elements,
-    "addend": _addends,
-    "equatable": values.comparable,
-    "ordered": values.comparable,
+_JOINT_COERCIONS: dict[str, Callable[[Sequence[Value]], pairing.Paired]] = {
+    "alike": pairing.alike,
+    "addend": pairing.addends,
+    "equatable": pairing.equatable,
+    "ordered": pairing.ordered,
 }
 
 
@@ -78,10 +71,19 @@ class Compiler:
         self._readings = readings
         self._compiled: dict[str, Value] = {}
 
-    def output(self, node: Node) -> Value:
-        """The node's value, as a column of what `run` gives."""
-        value = self._compile(node)
-        output = self._column(self._settle(values.as_plain(value), [value]))
+    def output(self, node: Node, target: Field | None = None) -> Value:
+        """The node's value in ordinary types, as a column of what `run` gives."""
+        # A pass-through must not take a value of the wrong shape for a missing one.
+        value = self._read(node, True) if isinstance(node, Reference) else self._compile(node)
+        return self._keep(fitted(self._column(value), target), value)
+
+    def output_as(self, node: Node, change: Callable[[Value], Value]) -> Value:
+        """Like `output`, for a caller that makes its own use of the language's types."""
+        value = self._column(self._compile(node))
+        return self._keep(Result(change(value).expr), value)
+
+    def _keep(self, result: Value | Result, value: Value) -> Value:
+        output = self._column(self._settle(result, [value]))
         self._program.keep(output.expr)
         return output
 
@@ -91,7 +93,7 @@ class Compiler:
 
     def _compile(self, node: Node) -> Value:
         key = repr(node)  # The node itself would take 1 for true.
-        if key not in self._compiled:
+        if key not in self._compiled or _is_volatile(node):
             self._compiled[key] = self._build(node)
         return self._compiled[key]
 
@@ -107,18 +109,20 @@ class Compiler:
             case Call():
                 return self._call(node)
 
-    def _read(self, reference: Reference) -> Value:
+    def _read(self, reference: Reference, strict: bool = False) -> Value:
         found = [
-            self._descend(self._columns[name], steps)
+            self._descend(self._columns[name], steps, strict)
             for name, steps in self._readings(reference)
             if name in self._columns
         ]
         if len(found) <= 1:
             return found[0] if found else self._compile(Literal(None))
-        return self._settle(pl.coalesce(value.expr for value in found), [])
+        return self._settle(pl.coalesce(value.expr for value in pairing.alike(found)), [])
 
-    def _descend(self, value: Value, steps: Steps) -> Value:
-        return self._settle(_path(value.expr, value.dtype, steps), [value]) if steps else value
+    def _descend(self, value: Value, steps: Steps, strict: bool = False) -> Value:
+        if not steps:
+            return value
+        return self._settle(_path(value.expr, value.dtype, steps, strict), [value])
 
     def _call(self, call: Call) -> Value:
         function = look_up(call)
@@ -206,21 +210,30 @@ class Compiler:
         return replace(value, expr=self._program.add(value.expr)[0])
 
 
-def _path(value: pl.Expr, dtype: object, steps: Steps) -> pl.Expr:
+def _is_volatile(node: Node) -> bool:
+    return any(isinstance(each, Call) and look_up(each).volatile for each in walk(node))
+
+
+def _path(value: pl.Expr, dtype: object, steps: Steps, strict: bool) -> pl.Expr:
     """What lies at `steps` below a value. A path that leads nowhere gives null."""
     if not steps:
         return value
+    if dtype == DYNAMIC:
+        below = partial(containers.below, steps, strict)
+        return value.map_batches(below, DYNAMIC, is_elementwise=True)
     step, rest = steps[0], steps[1:]
     if isinstance(dtype, pl.Map) and step == EACH:
-        return _path(value.map.values(), pl.List(dtype.value), steps)
+        return _path(value.map.values(), pl.List(dtype.value), steps, strict)
     if isinstance(dtype, pl.List) and step == EACH:
-        return value.list.eval(_path(pl.element(), dtype.inner, rest)) if rest else value
+        return value.list.eval(_path(pl.element(), dtype.inner, rest, strict)) if rest else value
     if isinstance(dtype, pl.List) and isinstance(step, int):
-        return _path(value.list.get(min(step, _LONGEST), null_on_oob=True), dtype.inner, rest)
+        return _path(
+            value.list.get(min(step, _LONGEST), null_on_oob=True), dtype.inner, rest, strict
+        )
     if isinstance(dtype, pl.Map) and isinstance(step, str):
-        return _path(value.map.get(step), dtype.value, rest)
-    if isinstance(dtype, pl.Struct):
+        return _path(value.map.get(step), dtype.value, rest, strict)
+    if isinstance(dtype, pl.Struct) and Value(value, dtype).is_nested:
         for position, member in enumerate(dtype.fields):
             if member.name == step:
-                return _path(value.struct[position], member.dtype, rest)
+                return _path(value.struct[position], member.dtype, rest, strict)
     return pl.when(value.is_null()).then(None)

@@ -1,6 +1,6 @@
 """Mappings as people write them: lists of `{sourceType, source, destination}`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -22,7 +22,16 @@ from forebay.engine.prep.rules import (
 )
 from forebay.engine.prep.sources import Readings, fold, readings, shape_name
 from forebay.engine.prep.syntax import quote_name
-from forebay.engine.prep.tree import Call, Literal, Reference, mistake, references, suggestion, walk
+from forebay.engine.prep.tree import (
+    Call,
+    Literal,
+    Node,
+    Reference,
+    mistake,
+    references,
+    suggestion,
+    walk,
+)
 from forebay.engine.schema.fields import EACH, MAX_FIELDS, Field, Kind, Path, show_path
 
 __all__ = ["by_name", "check_mapping", "hashed", "masked_columns", "quote_name"]
@@ -47,7 +56,8 @@ def check_mapping(
     compiler = Compiler(wanted_columns(rules, read), read)
     for rule in rules:
         with blaming(rule.label):
-            _check_shape(compiler.output(rule.source).dtype, rule.target)
+            for node in (rule.source, *_branches(rule.source)):
+                _check_shape(compiler.output(node, rule.target).dtype, rule.target)
             _check_constant(rule)
     check_required(rules, root)
     return normalised
@@ -138,6 +148,15 @@ def _check_constant(rule: Rule) -> None:
         formats = (Format(date_order="dmy"), Format(date_order="mdy"))
         if all(convert_columns(value, [rule.target], format)[0].misses for format in formats):
             raise DefinitionError(why_not(rule.target, Format()))
+
+
+def _branches(node: Node) -> Iterator[Node]:
+    """What a choice may give. Each must fit the field, though they may differ in type."""
+    if isinstance(node, Call) and len(node.arguments) > 1:
+        for parameter, argument in look_up(node).bind(node):
+            if parameter.kind == "alike":
+                yield argument
+                yield from _branches(argument)
 
 
 def _check_shape(given: Any, field: Field, path: Path = ()) -> None:

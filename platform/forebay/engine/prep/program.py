@@ -36,7 +36,8 @@ class Program:
 
     def add(self, expr: pl.Expr, size: pl.Expr | None = None) -> tuple[pl.Expr, pl.DataType]:
         """Adds a step, and gives its column and type. `size` is a step that predicts its bytes."""
-        operands = expr.meta.root_names()
+        # Inside `list.filter`, an element counts as a column with no name.
+        operands = [name for name in expr.meta.root_names() if name]
         sizes = [] if size is None else [size.meta.output_name()]
         name = f"step{len(self._types)}"
         known = pl.LazyFrame(schema={operand: self._types[operand] for operand in operands})

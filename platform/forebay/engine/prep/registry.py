@@ -30,6 +30,9 @@ class Function:
     example: tuple[str, object]  # An expression and its value.
     method: bool = False
     clock: bool = False  # Whether `build` takes the time of the load, and nothing else.
+    volatile: bool = False  # Whether two calls that look alike give different values.
+    least: int = 1  # How often the parameters that repeat must be given.
+    written: str = ""  # Its parameters as people write them, if the parser changes them.
 
     @property
     def signature(self) -> str:
@@ -38,15 +41,14 @@ class Function:
             for parameter in self.parameters
         ]
         subject = f"{names.pop(0)}." if self.method else ""
-        return f"{subject}{self.name}({', '.join(names)})"
+        return f"{subject}{self.name}({self.written or ', '.join(names)})"
 
     def bind(self, call: Call) -> list[tuple[Parameter, Node]]:
         """Each argument with its parameter, defaults included."""
-        parameters = list(self.parameters)
-        if parameters and parameters[-1].repeats:
-            least = 1 if self.name.isidentifier() else 0  # Brackets may be empty.
-            repeated = parameters.pop()
-            parameters += [repeated] * max(least, len(call.arguments) - len(parameters))
+        parameters = [parameter for parameter in self.parameters if not parameter.repeats]
+        if repeated := [parameter for parameter in self.parameters if parameter.repeats]:
+            times = (len(call.arguments) - len(parameters)) // len(repeated)
+            parameters += repeated * max(self.least, times)
         defaults = [parameter.default for parameter in parameters[len(call.arguments) :]]
         arguments = [*call.arguments, *filter(None, defaults)]
         if len(arguments) != len(parameters):
@@ -65,11 +67,14 @@ def define(
     *,
     method: bool = False,
     clock: bool = False,
+    volatile: bool = False,
+    least: int = 1,
+    written: str = "",
     **defaults: str | int | None,
 ) -> Callable[[Build], Build]:
     """Registers a function under each of `names`. Its family is the name of its module.
 
-    `parameters` reads `text s, count n`, and a last one that repeats `text values…`.
+    `parameters` reads `text s, count n`, and the last ones may repeat: `text values…`.
     """
 
     def register(build: Build) -> Build:
@@ -85,7 +90,17 @@ def define(
         family = build.__module__.rpartition(".")[2]
         for name in names.split():
             FUNCTIONS[name] = Function(
-                name, declared, build, family, description, example, method, clock
+                name,
+                declared,
+                build,
+                family,
+                description,
+                example,
+                method,
+                clock,
+                volatile,
+                least,
+                written,
             )
         return build
 

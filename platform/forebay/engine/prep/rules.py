@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from forebay.engine.dynamic import DYNAMIC, with_leaves
 from forebay.engine.errors import DefinitionError
 from forebay.engine.nesting import dtype_of
 from forebay.engine.prep import sources
@@ -136,17 +137,19 @@ def wanted_columns(rules: Sequence[Rule], readings: sources.Readings) -> dict[st
     wanted: dict[str, pl.DataType] = {}
     for rule in rules:
         with blaming(rule.label):
-            for reference, leaf in sources.demands(
-                rule.source, dtype_of(rule.target, as_text=True)
-            ):
+            result = dtype_of(rule.target, as_text=True)
+            if not isinstance(rule.source, Reference):
+                result = with_leaves(result, lambda _: DYNAMIC)
+            for reference, leaf in sources.demands(rule.source, result):
                 for name, steps in readings(reference):
                     if name.startswith(HIDDEN_PREFIX):
                         raise DefinitionError(
                             f"names that start with {HIDDEN_PREFIX} are reserved."
                         )
                     shape = sources.around(leaf, steps)
-                    wanted[name] = sources.merge(wanted.get(name, sources.ANY), shape, (name,))
-    return {name: sources.with_text(shape) for name, shape in wanted.items()}
+                    earlier = wanted.get(name, sources.PRESENCE)
+                    wanted[name] = sources.merge(earlier, shape, (name,))
+    return {name: sources.for_reader(shape, readings) for name, shape in wanted.items()}
 
 
 def check_required(rules: Sequence[Rule], root: Field) -> None:

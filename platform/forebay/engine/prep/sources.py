@@ -1,22 +1,21 @@
 """Works out which source columns a mapping reads, and the shape that it expects of each."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from forebay.engine.dynamic import DYNAMIC, with_leaves
 from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import FormatKind
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, show_steps
 from forebay.engine.schema.fields import EACH
 
-# The places that a reference may mean, each a column and the steps below it. The first that holds
-# a value is taken.
-Readings = Callable[[Reference], list[tuple[str, Steps]]]
-
-# In a shape, Null stands for a part that the mapping would take in any shape.
-ANY = pl.Null()
+# In a shape, DYNAMIC stands for a part that is read whole, in whatever type the source has. These
+# two stand for a part of which less is asked: whether it is there, and how many members it has.
+PRESENCE, LENGTH = pl.Null(), pl.UInt32()
 
 
 def fold(name: str) -> str:
@@ -24,24 +23,34 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def readings(kind: FormatKind, columns: Collection[str] | None = None) -> Readings:
+@dataclass(frozen=True)
+class Readings:
     """Settles whether `${a.b}` is the column `a.b`, or the field `b` of the column `a`."""
-    known = None if columns is None else {fold(column) for column in columns}
 
-    def read(reference: Reference) -> list[tuple[str, Steps]]:
+    kind: FormatKind
+    known: frozenset[str] | None
+
+    @property
+    def is_flat(self) -> bool:
+        return self.kind not in ("json", "parquet")
+
+    def __call__(self, reference: Reference) -> list[tuple[str, Steps]]:
+        """Columns, each with the steps below it. The first that holds a value is taken."""
         steps = reference.steps
         nested = (str(steps[0]), steps[1:])
-        # A delimited file has nothing to descend into, so there the braces are not needed.
-        flat = kind == "delimited" and all(isinstance(s, str) and s != EACH for s in steps)
+        # A table has nothing to descend into, so there the braces are not needed.
+        flat = self.is_flat and all(isinstance(s, str) and s != EACH for s in steps)
         length = len(steps) if flat else reference.braced
         if length < 2:
             return [nested]
         dotted = (".".join(map(str, steps[:length])), steps[length:])
-        if known is not None:
-            return [dotted if fold(dotted[0]) in known else nested]
+        if self.known is not None:
+            return [dotted if fold(dotted[0]) in self.known else nested]
         return [dotted] if flat else [dotted, nested]
 
-    return read
+
+def readings(kind: FormatKind, columns: Collection[str] | None = None) -> Readings:
+    return Readings(kind, None if columns is None else frozenset(map(fold, columns)))
 
 
 def demands(node: Node, shape: pl.DataType) -> Iterator[tuple[Reference, pl.DataType]]:
@@ -57,23 +66,47 @@ def demands(node: Node, shape: pl.DataType) -> Iterator[tuple[Reference, pl.Data
                 yield from demands(argument, _argument_shape(node, index, parameter.kind, shape))
 
 
-def _argument_shape(call: Call, index: int, kind: str, result: pl.DataType) -> Any:
-    if kind == "alike":
-        return pl.List(result) if len(call.arguments) == 1 else result
-    if kind == "array":
-        return pl.List(ANY)
-    if kind == "element":
-        return result.inner if isinstance(result, pl.List) else ANY
-    if kind == "container":
-        # A key that is calculated as a number indexes an array.
-        key = call.arguments[1]
-        is_number = isinstance(key, Call) and key.name in ("+", "-", "*", "/", "%", "instr")
-        return pl.List(result) if is_number else pl.Map(pl.String, result)
-    if call.name == "{…}" and index % 2 and isinstance(key := call.arguments[index - 1], Literal):
-        if isinstance(result, pl.Map):
-            return result.value
-        return result.to_schema().get(str(key.value), ANY) if isinstance(result, pl.Struct) else ANY
-    return ANY
+def _argument_shape(call: Call, index: int, kind: str, result: Any) -> Any:
+    """No more is read than the result needs, so that what it drops is not stored."""
+    if kind == "alike" and len(call.arguments) == 1:
+        return pl.List(result) if _is_container(result) else DYNAMIC
+    if kind == "equatable" and Literal(None) in call.arguments:
+        return PRESENCE
+    if kind == "member":
+        return _member(result, call.arguments[index - 1])
+    if kind == "members":
+        return pl.List(_member(_item(result), call.arguments[index - 1]))
+    if kind == "keyed":
+        field, whole = call.arguments[1], _member(result, call)
+        if isinstance(field, Literal) and isinstance(whole, pl.Struct):
+            return pl.List(merge(whole, pl.Struct({str(field.value): DYNAMIC}), ()))
+        return pl.List(DYNAMIC)
+    shapes = {
+        "alike": result,
+        "element": _item(result),
+        "array": pl.List(_item(result)),
+        "texts": pl.List(DYNAMIC),
+        "map": pl.Map(pl.String, DYNAMIC),
+        "present": PRESENCE,
+        "measured": LENGTH,
+    }
+    return shapes.get(kind, DYNAMIC)
+
+
+def _is_container(shape: Any) -> bool:
+    return shape.is_nested() and shape != DYNAMIC
+
+
+def _item(shape: Any) -> Any:
+    return shape.inner if isinstance(shape, pl.List) else DYNAMIC
+
+
+def _member(shape: Any, key: Node) -> Any:
+    if isinstance(shape, pl.Map):
+        return shape.value
+    if isinstance(shape, pl.Struct) and isinstance(key, Literal):
+        return shape.to_schema().get(str(key.value), DYNAMIC)
+    return DYNAMIC
 
 
 def around(shape: Any, steps: Steps) -> Any:
@@ -82,7 +115,7 @@ def around(shape: Any, steps: Steps) -> Any:
         return shape
     step, rest = steps[0], steps[1:]
     if step == EACH:
-        return pl.List(around(shape.inner if isinstance(shape, pl.List) else ANY, rest))
+        return pl.List(around(_item(shape), rest))
     if isinstance(step, int):
         return pl.List(around(shape, rest))
     return pl.Struct({step: around(shape, rest)})
@@ -90,8 +123,14 @@ def around(shape: Any, steps: Steps) -> Any:
 
 def merge(first: Any, second: Any, path: Steps) -> Any:
     """One shape that serves two uses of the same source field."""
-    if first == ANY or second == ANY:
-        return second if first == ANY else first
+    if DYNAMIC in (first, second):
+        return DYNAMIC
+    for weak in (PRESENCE, LENGTH):
+        if weak in (first, second):
+            other = second if first == weak else first
+            # To count an object's members, all of them must be read.
+            counted = weak == LENGTH and isinstance(other, pl.Struct)
+            return pl.Map(pl.String, DYNAMIC) if counted else other
     if isinstance(first, pl.Struct) and isinstance(second, pl.Map):
         first, second = second, first
     if isinstance(first, pl.Map) and isinstance(second, pl.Map | pl.Struct):
@@ -102,7 +141,7 @@ def merge(first: Any, second: Any, path: Steps) -> Any:
     if isinstance(first, pl.Struct) and isinstance(second, pl.Struct):
         members = dict(first.to_schema())
         for name, shape in second.to_schema().items():
-            members[name] = merge(members.get(name, ANY), shape, (*path, name))
+            members[name] = merge(members.get(name, PRESENCE), shape, (*path, name))
         return pl.Struct(members)
     if isinstance(first, pl.List) and isinstance(second, pl.List):
         return pl.List(merge(first.inner, second.inner, (*path, EACH)))
@@ -112,15 +151,11 @@ def merge(first: Any, second: Any, path: Steps) -> Any:
     return first
 
 
-def with_text(shape: Any) -> pl.DataType:
-    """With text wherever any shape would do."""
-    if isinstance(shape, pl.List):
-        return pl.List(with_text(shape.inner))
-    if isinstance(shape, pl.Map):
-        return pl.Map(pl.String, with_text(shape.value))
-    if isinstance(shape, pl.Struct):
-        return pl.Struct({member.name: with_text(member.dtype) for member in shape.fields})
-    return pl.String()
+def for_reader(shape: Any, read: Readings) -> pl.DataType:
+    """The cells of a table are all text."""
+    return with_leaves(
+        shape, lambda leaf: pl.String() if read.is_flat or leaf == pl.String else DYNAMIC
+    )
 
 
 def shape_name(shape: object) -> str:

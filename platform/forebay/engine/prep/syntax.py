@@ -8,6 +8,7 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from forebay.engine.errors import DefinitionError
+from forebay.engine.prep.shorthands import expand
 from forebay.engine.prep.tree import (
     Access,
     Call,
@@ -22,6 +23,7 @@ from forebay.engine.schema.fields import EACH
 
 MAX_LENGTH = 4096
 MAX_NESTING = 100
+_MAX_STEPS = 10_000  # `decode` repeats its first argument for each key.
 
 _RESERVED = """new mod or break var lt for false while eq gt div not null continue else and ne
     true le if ge return _errors do function empty size"""
@@ -91,7 +93,10 @@ def parse(source: str) -> Node:
         hint = "Check the quotes and brackets, and write a name with spaces as ${unit price}."
         raise mistake(at, f"{source[at : at + 12]!r} is not expected. {hint}") from None
     level: list[Node] = [tree]
+    steps = 0
     for _ in range(MAX_NESTING):
+        if (steps := steps + len(level)) > _MAX_STEPS:
+            raise DefinitionError(f"an expression may take at most {_MAX_STEPS:,} steps.")
         level = [branch for node in level for branch in branches(node)]
     if level:
         raise DefinitionError(f"an expression may nest at most {MAX_NESTING} steps deep.")
@@ -192,9 +197,12 @@ class _Builder(Transformer[Token, Node]):
         return items
 
     def call(self, name: Token, arguments: tuple[Node, ...]) -> Node:
-        return Call(str(name), arguments, at=_at(name))
+        return expand(Call(str(name), arguments, at=_at(name)), parse_path)
 
     def method(self, subject: Node, name: Token, arguments: tuple[Node, ...]) -> Node:
+        keys = [key.value for key in arguments if isinstance(key, Literal)]
+        if name == "get" and len(arguments) == len(keys) == 1 and isinstance(keys[0], str):
+            return _descend(subject, (keys[0],))
         return Call(str(name), (subject, *arguments), method=True, at=_at(name))
 
     def array(self, bracket: Token, items: tuple[Node, ...]) -> Node:

@@ -8,7 +8,7 @@ import polars as pl
 from forebay.engine.convert import convert
 from forebay.engine.convert.dates import INSTANT, from_epoch
 from forebay.engine.convert.scalars import to_boolean, to_text
-from forebay.engine.errors import DefinitionError
+from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.formats.base import Format
 from forebay.engine.schema.fields import Field, Kind
 
@@ -40,7 +40,7 @@ class Value:
 
     @property
     def is_nested(self) -> bool:
-        return self.dtype.is_nested() and self.dtype not in (NUMBER, ZONED)
+        return self.dtype.is_nested() and self.dtype not in (NUMBER, ZONED, DYNAMIC)
 
     @property
     def is_date_time(self) -> bool:
@@ -53,6 +53,14 @@ class Value:
     @property
     def real(self) -> pl.Expr:
         return self.expr.struct.field("_fb_real")
+
+    @property
+    def tag(self) -> pl.Expr:
+        return self.expr.struct.field(TAG)
+
+    @property
+    def text(self) -> pl.Expr:
+        return self.expr.struct.field(TEXT)
 
     @property
     def size(self) -> pl.Expr:
@@ -92,10 +100,13 @@ def as_text(value: Value) -> Value | Result:
         return Result(to_text(as_instant(value).expr, INSTANT))
     if value.dtype == pl.String:
         return value
+    if value.dtype == DYNAMIC:
+        single = value.tag < Tag.ARRAY
+        return Result(pl.when(single).then(value.text), {"a value is an array or object": ~single})
     if value.dtype == NUMBER:
         real = pl.when(value.whole.is_null()).then(value.real)
         return Result(pl.coalesce(value.whole.cast(pl.String), to_text(real, pl.Float64())))
-    return _or_fail(value, to_text(value.expr, value.dtype), "text")
+    return or_fail(value, to_text(value.expr, value.dtype), "text")
 
 
 def as_number(value: Value) -> Value | Result:
@@ -105,11 +116,11 @@ def as_number(value: Value) -> Value | Result:
         return Result(number(pl.lit(None, pl.Int64), value.expr.cast(pl.Float64)))
     if value.dtype.is_signed_integer():
         return Result(number(value.expr.cast(pl.Int64), value.expr.cast(pl.Float64)))
-    text = to_text(value.expr, value.dtype).str.strip_chars()
+    text = as_text(value).expr.str.strip_chars()
     whole, real = text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)
     too_long = whole.is_null() & text.str.contains("^[+-]?[0-9]+$")
     read = number(whole, pl.when(real.is_finite() & ~too_long).then(real))
-    return _or_fail(value, read, "a number")
+    return or_fail(value, read, "a number")
 
 
 def as_integer(value: Value) -> Value | Result:
@@ -118,80 +129,48 @@ def as_integer(value: Value) -> Value | Result:
     if value.dtype == NUMBER:
         exact = (value.real == value.real.floor()) & (value.real.abs() <= 2**53)
         whole = pl.coalesce(value.whole, pl.when(exact).then(value.real).cast(pl.Int64))
-        return _or_fail(value, whole, "a whole number")
+        return or_fail(value, whole, "a whole number")
     return _as_kind(value, Kind.LONG, "a whole number")
 
 
 def as_instant(value: Value) -> Value | Result:
     if value.dtype == ZONED:
         return Result(value.expr.struct.field("_fb_instant"))
+    if value.dtype == DYNAMIC:
+        number = Value(pl.when(value.tag == Tag.NUMBER).then(value.text), pl.String())
+        text = Value(pl.when(value.tag != Tag.NUMBER).then(value.text), pl.String())
+        instant = pl.coalesce(from_epoch(as_integer(number).expr), as_instant(text).expr)
+        return or_fail(value, instant, "a date-time")
     if value.dtype == NUMBER:
-        return _or_fail(value, from_epoch(as_integer(value).expr), "a date-time")
+        return or_fail(value, from_epoch(as_integer(value).expr), "a date-time")
     return _as_kind(value, Kind.DATETIME, "a date-time")
 
 
 def as_zoned(value: Value) -> Value | Result:
     if value.dtype == ZONED:
         return value
-    return _or_fail(value, zoned(as_instant(value).expr), "a date-time")
+    return or_fail(value, zoned(as_instant(value).expr), "a date-time")
 
 
 def as_boolean(value: Value) -> Value | Result:
     if value.dtype == pl.Boolean:
         return value
     text = as_text(value).expr.str.strip_chars()
-    return _or_fail(value, to_boolean(text), "true or false")
-
-
-def as_array(value: Value) -> Value | Result:
-    if isinstance(value.dtype, pl.List):
-        return value
-    return _or_fail(value, pl.lit(None, pl.List(pl.String)), "an array")
+    return or_fail(value, to_boolean(text), "true or false")
 
 
 def as_plain(value: Value) -> Value | Result:
     """In a type that exists outside an expression."""
     if value.dtype == ZONED:
         return as_instant(value)
-    return as_text(value) if value.dtype == NUMBER else value
-
-
-def alike(values: Sequence[Value]) -> Sequence[Value | Result]:
-    """In one type, for values that share a column. Text can hold any scalar without loss."""
-    given = [value for value in values if value.dtype != pl.Null]
-    if all(value.dtype == given[0].dtype for value in given):
-        return values
-    if all(value.is_number and not value.dtype.is_decimal() for value in given):
-        return [as_number(value) for value in values]
-    if all(value.is_date_time for value in given):
-        return [as_zoned(value) for value in values]
-    if not any(value.is_nested for value in given):
-        return [as_text(value) for value in values]
-    filled = {value.dtype for value in given} - {pl.List(pl.Null)}
-    if len(filled) == 1 and all(isinstance(value.dtype, pl.List) for value in given):
-        return values
-    raise DefinitionError("the values must have the same shape.")
-
-
-def comparable(values: Sequence[Value]) -> Sequence[Value | Result]:
-    """In one type, for a comparison: text takes the type of the other side."""
-    if any(value.dtype == pl.Null for value in values):
-        return values
-    if any(value.is_nested for value in values):
-        return alike(values)
-    if any(value.is_date_time or value.dtype.is_temporal() for value in values):
-        return [as_instant(value) for value in values]
-    if any(value.is_number for value in values):
-        return [as_number(value) for value in values]
-    if any(value.dtype == pl.Boolean for value in values):
-        return [as_boolean(value) for value in values]
-    return [as_text(value) for value in values]
+    return as_text(value) if value.dtype in (NUMBER, DYNAMIC) else value
 
 
 def _as_kind(value: Value, kind: Kind, noun: str) -> Result:
-    converted = convert(value.expr, value.dtype, Field("", kind), Format())
-    return _or_fail(value, converted.value, noun)
+    given = Value(value.text, pl.String()) if value.dtype == DYNAMIC else value
+    converted = convert(given.expr, given.dtype, Field("", kind), Format())
+    return or_fail(value, converted.value, noun)
 
 
-def _or_fail(value: Value, result: pl.Expr, noun: str) -> Result:
+def or_fail(value: Value, result: pl.Expr, noun: str) -> Result:
     return Result(result, {f"a value is not {noun}": value.expr.is_not_null() & result.is_null()})

@@ -3,12 +3,27 @@
 from forebay.engine.prep.functions import (
     agents,
     analytics,
+    arrays,
     choice,
+    conversions,
     dates,
     hashes,
+    objects,
     operators,
     text,
     urls,
 )
 
-__all__ = ["agents", "analytics", "choice", "dates", "hashes", "operators", "text", "urls"]
+__all__ = [
+    "agents",
+    "analytics",
+    "arrays",
+    "choice",
+    "conversions",
+    "dates",
+    "hashes",
+    "objects",
+    "operators",
+    "text",
+    "urls",
+]

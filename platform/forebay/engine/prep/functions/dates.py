@@ -5,6 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from forebay.engine.convert.dates import from_epoch
+from forebay.engine.dynamic import DYNAMIC, Tag
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep.functions import dates_zones as zones
 from forebay.engine.prep.functions.dates_patterns import NUMBERS, write
@@ -36,9 +37,19 @@ _SHORT_PATTERN = 40
 
 def as_date_time(value: Value) -> Value | Result:
     """Text keeps its offset. Only `date` takes a day and a month by their order."""
-    if value.dtype != pl.String:
+    if value.dtype not in (pl.String, DYNAMIC):
         return as_zoned(value)
-    return Result(read(value.expr, UNAMBIGUOUS), needed=_given("a value is not a date-time", value))
+    found = _or_epoch(value, read(as_text(value).expr, UNAMBIGUOUS))
+    return Result(found, needed=_given("a value is not a date-time", value))
+
+
+def _or_epoch(value: Value, read: pl.Expr) -> pl.Expr:
+    """In the rows where JSON gave a number, it is epoch milliseconds."""
+    if value.dtype != DYNAMIC:
+        return read
+    is_number = value.tag == Tag.NUMBER
+    numbers = replace(value, expr=pl.when(is_number).then(value.expr))
+    return pl.when(is_number).then(as_zoned(numbers).expr).otherwise(read)
 
 
 def _given(reason: str, *values: Value) -> dict[str, pl.Expr]:
@@ -93,6 +104,7 @@ def date(s: Value, pattern: Value, default: Value) -> Result:
     else:
         chosen = replace(pattern, expr=pattern.expr.fill_null(""))
         value = per_setting(replace(s, expr=as_text(s).expr), chosen, by_pattern, ZONED).expr
+        value = _or_epoch(s, value) if pattern.literal == "" else value
     absent = s.expr.is_null()
     needed = _given("a value is not a date that exists, written as expected", s)
     if default.dtype != pl.Null:

@@ -4,7 +4,6 @@ import re
 
 import polars as pl
 
-from forebay.engine.convert.scalars import to_text
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep.registry import define, per_distinct, per_setting
 from forebay.engine.prep.values import Result, Value
@@ -51,18 +50,13 @@ def split(s: Value, chars: Value) -> Result:
 
 @define(
     "join",
-    "text separator, array items",
+    "text separator, texts items",
     "Joins the elements that are not null.",
     ('join("+", ["x", null, "z"])', "x+z"),
 )
 def join(separator: Value, items: Value) -> Result:
-    assert isinstance(items.dtype, pl.List)
-    element = pl.Schema({"": items.dtype.inner})[""]
-    if element.is_nested():
-        raise DefinitionError("join takes an array of single values.")
-    texts = items.expr.list.eval(to_text(pl.element(), element))
     size = separator.size * items.expr.list.len()
-    return Result(texts.list.join(separator.expr, ignore_nulls=True), size=size)
+    return Result(items.expr.list.join(separator.expr, ignore_nulls=True), size=size)
 
 
 @define(
