@@ -233,3 +233,28 @@ def test_a_pass_through_of_the_wrong_shape_fails_though_an_expression_reads_it_w
     loaded = run(tmp_path, obj(x=TEXT, one=BOOLEAN), [{"a": {"x": 1.5}}, {"a": 1}], mapping=mapping)
     assert loaded.records() == [{"x": "1.5", "one": False}]
     assert loaded.errors() == [[(Code.TYPE, "x")]]
+
+
+@pytest.mark.parametrize(
+    "source", ["__import__('os')", "open('notes.txt')", "a.__class__()", "a; b", "eval('1')"]
+)
+def test_only_the_languages_own_functions_can_be_called(source):
+    with pytest.raises(DefinitionError, match="at character"):
+        Evaluator(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "arrays_to_object(lpad(a, 9000, 'k'), explode(lpad(a, 9000, ',')))",
+        "str_to_object(lpad(a, 1000000, ','))",
+    ],
+)
+def test_a_huge_array_or_map_fails_before_it_is_made(source):
+    assert evaluate(source, {"a": "x"}) == [FAILS]
+
+
+def test_a_decimal_too_long_for_a_double_fails_its_row(tmp_path):
+    mapping = [calculated("a * 1", "out")]
+    loaded = run(tmp_path, obj(out=MONEY), "a\n12345678901234567.89\n", mapping=mapping)
+    assert loaded.errors() == [[(Code.MAPPING, "out")]]
