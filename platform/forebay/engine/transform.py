@@ -27,6 +27,7 @@ from forebay.engine.validation import Problem, Validator
 # Rows and values made at once. A source may have tiny rows, and feed a wide schema.
 MAX_ROWS = 250_000
 MAX_CELLS = 4_000_000
+_FEWEST_ROWS = 4000  # One huge row must not slow every later block.
 _TOO_LARGE = "The calculated fields of this row need more memory than one row may have."
 
 
@@ -57,6 +58,7 @@ class Transform:
         self._validator = Validator(self.root)
         self._compiled: dict[tuple[str, int], tuple[Compiler, list[Value]]] = {}
         self._lock = Lock()
+        self._fitting = MAX_ROWS  # Remembered, since a slice that is too large is work lost.
         self._now = datetime.now(UTC)
         self._source_columns: dict[Path, list[str]] = {}
         indexes = (step for r in self._rules for step in r.destination if isinstance(step, int))
@@ -64,7 +66,7 @@ class Transform:
 
     def apply(self, rows: pl.DataFrame) -> Iterator[Mapped]:
         """All the rows, in order: in one slice, unless that would take too much memory."""
-        start, length = 0, min(rows.height, MAX_ROWS, MAX_CELLS // self._width) or 1
+        start, length = 0, min(rows.height, self._fitting, MAX_CELLS // self._width) or 1
         while True:
             part = rows.slice(start, length)
             try:
@@ -72,6 +74,7 @@ class Transform:
             except OverBudget:
                 if length > 1:
                     length = (length + 1) // 2
+                    self._fitting = max(length, _FEWEST_ROWS)
                     continue
                 problem = Problem(Code.MAPPING, (), _TOO_LARGE, pl.Series([0], dtype=pl.UInt32))
                 yield Mapped(part, assemble(self.root, [], 1), [problem], [], part.clear())

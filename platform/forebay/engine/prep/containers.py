@@ -245,7 +245,8 @@ def as_texts(array: Value) -> Result:
     inner = as_text(Value(pl.element(), column(array.dtype.inner).dtype))
     if isinstance(inner, Value):
         return Result(array.expr)
-    fails = {why: array.expr.list.eval(rows).list.any() for why, rows in inner.fails.items()}
+    reasons = inner.fails | {why: rows & inner.expr.is_null() for why, rows in inner.needed.items()}
+    fails = {why: array.expr.list.eval(rows).list.any() for why, rows in reasons.items()}
     return Result(array.expr.list.eval(inner.expr), fails)
 
 

@@ -8,7 +8,7 @@ from forebay.engine.dynamic import DYNAMIC, Tag
 from forebay.engine.nesting import Elements, children, dtype_of, make_objects
 from forebay.engine.prep.containers import batchwise, column, opened, select
 from forebay.engine.prep.values import NUMBER, Result, Value, as_integer, as_plain
-from forebay.engine.schema.fields import Field, Kind
+from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
 
 
 def fitted(value: Value, target: Field | None) -> Value | Result:
@@ -23,6 +23,11 @@ def fitted(value: Value, target: Field | None) -> Value | Result:
 def _number(value: Value, target: Field) -> Value | Result:
     if target.kind in (Kind.DATE, Kind.DATETIME):
         return as_integer(value)  # Epoch milliseconds, however few digits they have.
+    if target.kind in INTEGER_BITS:
+        return as_integer(value)
+    if target.kind is Kind.DOUBLE:
+        changed = value.whole.cast(pl.Int128) != value.real.cast(pl.Int128, strict=False)
+        return Result(value.real, {"a double would change the result's digits": changed})
     text = as_plain(value)
     if target.kind is not Kind.DECIMAL:
         return text

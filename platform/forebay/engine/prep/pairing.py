@@ -49,8 +49,12 @@ def equatable(pair: Sequence[Value]) -> Paired:
 def ordered(pair: Sequence[Value]) -> Paired:
     """Ordering against null is false, whatever the other side is."""
     both = pair[0].expr.is_not_null() & pair[1].expr.is_not_null()
+
+    def where_both(reasons: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
+        return {why: rows & both for why, rows in reasons.items()}
+
     return [
-        Result(new.expr, {why: rows & both for why, rows in new.fails.items()})
+        Result(new.expr, where_both(new.fails), needed=where_both(new.needed))
         if isinstance(new, Result)
         else new
         for new in _comparable(pair, Tag.INSTANT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from forebay.engine.prep.tree import Call, Literal, Node, mistake, suggestion
 from forebay.engine.prep.values import Result, Value
 
 Build = Callable[..., pl.Expr | Result]
+B = TypeVar("B", bound=Build)
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,13 @@ def define(
     least: int = 1,
     written: str = "",
     **defaults: str | int | None,
-) -> Callable[[Build], Build]:
+) -> Callable[[B], B]:
     """Registers a function under each of `names`. Its family is the name of its module.
 
     `parameters` reads `text s, count n`, and the last ones may repeat: `text values…`.
     """
 
-    def register(build: Build) -> Build:
+    def register(build: B) -> B:
         declared = tuple(
             Parameter(
                 name.removesuffix("…"),

@@ -94,7 +94,7 @@ def _argument_shape(call: Call, index: int, kind: str, result: Any) -> Any:
 
 
 def _is_container(shape: Any) -> bool:
-    return shape.is_nested() and shape != DYNAMIC
+    return bool(shape.is_nested()) and shape != DYNAMIC
 
 
 def _item(shape: Any) -> Any:

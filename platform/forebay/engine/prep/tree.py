@@ -24,7 +24,7 @@ class Reference:
     steps: Steps
     # How many leading steps were written in one `${…}`, and so may be one column's dotted name.
     braced: int = 0
-    at: int = field(default=0, compare=False)
+    at: int = field(default=0, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Call:
     name: str
     arguments: tuple["Node", ...]
     method: bool = False
-    at: int = field(default=0, compare=False)
+    at: int = field(default=0, compare=False, repr=False)
 
 
 Node = Literal | Reference | Access | Call

@@ -10,6 +10,7 @@ from forebay.engine.convert.dates import INSTANT, from_epoch
 from forebay.engine.convert.scalars import to_boolean, to_text
 from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.formats.base import Format
+from forebay.engine.nesting import make_objects, without
 from forebay.engine.schema.fields import Field, Kind
 
 # Numeric text may be whole in one row and fractional in the next. `whole` is null in the second
@@ -116,11 +117,28 @@ def as_number(value: Value) -> Value | Result:
         return Result(number(pl.lit(None, pl.Int64), value.expr.cast(pl.Float64)))
     if value.dtype.is_signed_integer():
         return Result(number(value.expr.cast(pl.Int64), value.expr.cast(pl.Float64)))
-    text = as_text(value).expr.str.strip_chars()
-    whole, real = text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)
-    too_long = whole.is_null() & text.str.contains("^[+-]?[0-9]+$")
-    read = number(whole, pl.when(real.is_finite() & ~too_long).then(real))
+    read = as_text(value).expr.map_batches(_read_numbers, NUMBER, is_elementwise=True)
     return or_fail(value, read, "a number")
+
+
+def _read_numbers(texts: pl.Series) -> pl.Series:
+    whole = texts.cast(pl.Int64, strict=False)
+    real = whole.cast(pl.Float64)
+    if whole.null_count() > texts.null_count():
+        texts, real = read_reals(texts)
+        whole = texts.cast(pl.Int64, strict=False)
+        if (real.abs() >= 2.0**63).any():
+            real = without(real, whole.is_null() & texts.str.contains("^[+-]?[0-9]+$"))
+    return make_objects({"_fb_whole": whole, "_fb_real": real}, real.is_not_null())
+
+
+def read_reals(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The texts, trimmed if any needs it, and the finite number that each spells."""
+    real = texts.cast(pl.Float64, strict=False)
+    if real.null_count() > texts.null_count():
+        texts = texts.str.strip_chars()
+        real = texts.cast(pl.Float64, strict=False)
+    return texts, without(real, ~real.is_finite())
 
 
 def as_integer(value: Value) -> Value | Result:
@@ -173,4 +191,4 @@ def _as_kind(value: Value, kind: Kind, noun: str) -> Result:
 
 
 def or_fail(value: Value, result: pl.Expr, noun: str) -> Result:
-    return Result(result, {f"a value is not {noun}": value.expr.is_not_null() & result.is_null()})
+    return Result(result, needed={f"a value is not {noun}": value.expr.is_not_null()})

@@ -22,14 +22,18 @@ def _exact(name: str) -> str:
 
 
 def _filled(text: pl.Expr) -> pl.Expr:
-    return pl.when(text != "").then(text)
+    return text.replace("", None)
+
+
+def _event_regex(name: str) -> str:
+    return rf"(?:^|,) *{_exact(name)}(?:[=:][^,]*| *,| *$)"
 
 
 def _event(events: Value, name: Value, part: Callable[[pl.Expr], pl.Expr]) -> Result:
     """`part` is given what follows the name in the first such event: `[=value][:id]`."""
 
     def find(text: pl.Expr, wanted: str) -> pl.Expr:
-        event = text.str.extract(rf"(?:^|,) *{_exact(wanted)}(?:[=:][^,]*| *,| *$)", 0)
+        event = text.str.extract(_event_regex(wanted), 0)
         return part(event.str.strip_chars(", ").str.strip_prefix(wanted))
 
     return per_setting(events, name, find, pl.String())
@@ -55,14 +59,17 @@ def event_value(events: Value, name: Value) -> Result:
     def value(rest: pl.Expr) -> pl.Expr:
         return rest.str.splitn(":", 2).struct[0].str.strip_prefix("=").replace("", "1")
 
-    text = _event(events, name, value)
-    number = as_number(Value(text.expr, pl.String()))
-    assert isinstance(number, Result)
-    return replace(number, fails=text.fails | number.fails)
+    def is_listed(text: pl.Expr, wanted: str) -> pl.Expr:
+        return text.str.contains(_event_regex(wanted))
+
+    number = as_number(Value(_event(events, name, value).expr, pl.String()))
+    listed = per_setting(events, name, is_listed, pl.Boolean())
+    return Result(number.expr, listed.fails, needed={"the value is not a number": listed.expr})
 
 
 def _per_product(products: pl.Expr, part: str, read: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
-    text = pl.element().str.split(";").list.get(_PRODUCT_PARTS.index(part), null_on_oob=True)
+    place = _PRODUCT_PARTS.index(part)
+    text = pl.element().str.splitn(";", place + 2).struct[place]
     found = products.str.split(",").list.eval(_filled(read(text)))
     return pl.when(products == "").then(pl.lit([], pl.List(pl.String))).otherwise(found)
 
@@ -91,7 +98,7 @@ def _define_named(part: str, noun: str, value: str, example: tuple[str, str]) ->
 
 
 def _size(products: Value) -> pl.Expr:
-    separators = products.expr.str.count_matches("[,;]").cast(pl.Float64)
+    separators = products.expr.str.count_matches(",", literal=True).cast(pl.Float64)
     return products.size + separators * _ELEMENT_BYTES
 
 

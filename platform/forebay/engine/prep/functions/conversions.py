@@ -10,9 +10,10 @@ import pyarrow as pa
 from forebay.engine.dynamic import Tag
 from forebay.engine.formats.json_split import MAX_NESTING
 from forebay.engine.formats.json_values import Number, nests_over, tag_and_text
+from forebay.engine.nesting import without
 from forebay.engine.prep.containers import batchwise, by_distinct, from_pairs
 from forebay.engine.prep.registry import define
-from forebay.engine.prep.values import Result, Value, as_text, or_fail
+from forebay.engine.prep.values import Result, Value, as_text, or_fail, read_reals
 
 # What Python spends on a byte of JSON, at most, while it parses it.
 _PARSED_BYTES = 8
@@ -36,19 +37,25 @@ def to_integer(value: Value) -> Result:
     ('to_bigint("3000000000")', 3000000000),
 )
 def to_bigint(value: Value) -> Result:
-    text = as_text(value).expr.str.strip_chars()
-    # The digits are read as they stand where they can be, since a double has only 15.
-    digits = text.str.replace(r"\.[0-9]*$", "").cast(pl.Int64, strict=False)
-    real = text.cast(pl.Float64, strict=False)
-    rounded = pl.when(real.abs() < 2.0**63).then(real).cast(pl.Int64, strict=False)
-    whole = pl.when(real.is_not_null()).then(pl.coalesce(digits, rounded))
+    whole = as_text(value).expr.map_batches(_truncated, pl.Int64, is_elementwise=True)
     return or_fail(value, whole, "a number within 64 bits")
+
+
+def _truncated(texts: pl.Series) -> pl.Series:
+    texts, real = read_reals(texts)
+    rounded = without(real, real.abs() >= 2.0**63).cast(pl.Int64, strict=False)
+    if not (texts.str.len_bytes() > 15).any():
+        return rounded
+    # The digits are read as they stand where they can be, since a double has only 15.
+    digits = texts.str.replace(r"\.[0-9]*$", "").cast(pl.Int64, strict=False)
+    return without(digits.fill_null(rounded), real.is_null())
 
 
 @define("to_decimal to_float", "any value", "A 64-bit float.", ('to_decimal("1.25e3")', 1250))
 def to_decimal(value: Value) -> Result:
-    real = as_text(value).expr.str.strip_chars().cast(pl.Float64, strict=False)
-    return or_fail(value, pl.when(real.is_finite()).then(real), "a number")
+    texts = as_text(value).expr
+    real = texts.map_batches(lambda each: read_reals(each)[1], pl.Float64, is_elementwise=True)
+    return or_fail(value, real, "a number")
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -1,5 +1,6 @@
 """Functions of date-times. A date-time is an instant, and the zone in which it is read."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import polars as pl
@@ -29,7 +30,15 @@ _PART_NAMES = {
     "S": "millisecond ms sss",
 }
 _PARTS = {name: letter for letter, names in _PART_NAMES.items() for name in names.split()}
-_SETTABLE = "yMdHms"
+# By letter, the least and most that a part may be, and its unit: in seconds where that is fixed.
+_SETTABLE: dict[str, tuple[int, int, int | str]] = {
+    "y": (1, 9999, "y"),
+    "M": (1, 12, "mo"),
+    "d": (1, 31, 86_400),
+    "H": (0, 23, 3600),
+    "m": (0, 59, 60),
+    "s": (0, 59, 1),
+}
 # A zone's name is far longer than its letters.
 _BYTES_PER_LETTER = 16
 _SHORT_PATTERN = 40
@@ -56,7 +65,7 @@ def _given(reason: str, *values: Value) -> dict[str, pl.Expr]:
     return {reason: pl.all_horizontal(value.expr.is_not_null() for value in values)}
 
 
-def _letter(part: str, letters: str) -> str:
+def _letter(part: str, letters: Collection[str]) -> str:
     letter = _PARTS.get(part.lower(), "?")
     if letter not in letters:
         names = ", ".join(_PART_NAMES[letter].split()[0] for letter in letters)
@@ -149,7 +158,7 @@ def dformat(ms: Value, pattern: Value) -> Result:
 )
 def date_part(part: Value, dt: Value) -> Result:
     def number(value: pl.Expr, name: str) -> pl.Expr:
-        _, of_wall = NUMBERS[_letter(name, "".join(_PART_NAMES))]
+        _, of_wall = NUMBERS[_letter(name, _PART_NAMES)]
         return of_wall(zones.wall_of(value)).cast(pl.Int64)
 
     found = per_setting(dt, part, number, pl.Int64()).expr
@@ -167,16 +176,14 @@ def date_part(part: Value, dt: Value) -> Result:
 )
 def set_date_part(part: Value, n: Value, dt: Value) -> Result:
     def changed(rows: pl.Expr, name: str) -> pl.Expr:
-        wall, letter = rows.struct.field("wall"), _letter(name, _SETTABLE)
-        parts = {each: NUMBERS[each][1](wall) for each in _SETTABLE}
-        year, month, day, *time = (parts | {letter: rows.struct.field("n")}).values()
-        if letter in "yM":
-            first = zones.first_of_month(year, month)
-            days = first + day.clip(1, first.cast(pl.Date).dt.days_in_month()) - 1
-        else:
-            days = zones.day_of(year, month, day)
-        hour, minute, second = time
-        return zones.wall_at(days, hour, minute, second, wall.dt.microsecond())
+        wall, new, letter = rows.struct[0], rows.struct[1], _letter(name, _SETTABLE)
+        old = NUMBERS[letter][1](wall).cast(pl.Int64)
+        least, most, unit = _SETTABLE[letter]
+        steps = zones.within(new, least, most) - old
+        if isinstance(unit, str):
+            return wall.dt.offset_by(steps.cast(pl.String) + unit)
+        moved = (wall.to_physical() + steps * unit * zones.SECOND).cast(zones.WALL)
+        return pl.when(new <= wall.dt.days_in_month()).then(moved) if letter == "d" else moved
 
     def place(rows: pl.Series) -> pl.Series:
         wall, offset, zone = map(pl.col, rows.struct.fields)

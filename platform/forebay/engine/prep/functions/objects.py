@@ -26,6 +26,7 @@ from forebay.engine.prep.values import Result, Value, as_text
 
 # What polars spends on an entry, beside its text.
 _ENTRY_BYTES = 48
+_MARKS = frozenset(":=,;&|")
 
 
 @define(
@@ -123,6 +124,11 @@ def _cut(parts: pl.Series, marks: pl.Series) -> pl.Series:
     sep=",",
 )
 def get_values(s: Value, key: Value, kv: Value, sep: Value) -> Result:
+    is_usual = kv.literal in _MARKS and sep.literal in _MARKS and kv.literal != sep.literal
+    if is_usual and isinstance(key.literal, str) and key.literal.isidentifier():
+        # One search is ten times as quick as making the whole map.
+        pattern = rf"(?:^|[{sep.literal}])\s*{key.literal}\s*[{kv.literal}]([^{sep.literal}]*)"
+        return Result(s.expr.str.extract(pattern).str.strip_chars())
     parsed = str_to_object(s, kv, sep)
     return Result(parsed.expr.map.get(key.expr), size=parsed.size)
 

@@ -159,7 +159,10 @@ def _padding(s: Value, n: Value, pad: Value) -> tuple[pl.Expr, pl.Expr]:
         return ((filler or " ") * (length // len(filler or " ") + 1))[:length]
 
     missing = (n.expr - s.expr.str.len_chars()).clip(lower_bound=0)
-    padding = per_distinct(repeat, pl.String(), missing, pad.expr.fill_null(""))
+    if isinstance(pad.literal, str) and len(pad.literal) == 1:
+        padding = s.expr.str.head(0).str.pad_end(missing, pad.literal)
+    else:
+        padding = per_distinct(repeat, pl.String(), missing, pad.expr.fill_null(""))
     return padding, s.size + missing * pad.size.clip(1, 4)
 
 
@@ -200,6 +203,11 @@ def equals_ignore_case(a: Value, b: Value) -> pl.Expr:
     return (a.expr.str.to_uppercase() == b.expr.str.to_uppercase()).fill_null(False)
 
 
+def _listed(groups: pl.Series) -> pl.Series:
+    # Unnested as an expression, the regex would run once for each group.
+    return groups.struct.unnest().select(pl.concat_list(pl.all())).to_series()
+
+
 @define(
     "extract_regex",
     "text s, text regex",
@@ -209,7 +217,8 @@ def equals_ignore_case(a: Value, b: Value) -> pl.Expr:
 def extract_regex(s: Value, regex: Value) -> Result:
     def first_match(text: pl.Expr, pattern: str) -> pl.Expr:
         groups = text.str.extract_groups(_checked(f"({_checked(pattern)})"))
-        return pl.when(text.str.contains(pattern)).then(pl.concat_list(groups.struct.unnest()))
+        parts = groups.map_batches(_listed, _TEXTS, is_elementwise=True)
+        return pl.when(text.str.contains(pattern)).then(parts)
 
     found = per_setting(s, regex, first_match, _TEXTS)
     groups = regex.expr.str.count_matches("(", literal=True) + 1
