@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,16 @@ from apps.orgs.models import Sandbox
 from apps.sources.accounts import connect
 from apps.sources.models import Account, Selection
 from apps.sources.selections import data_inputs, first_input, save_format
+from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import Format
 from forebay.engine.formats.preview import source_columns
 from forebay.engine.formats.propose import parse_format, propose_format
-from forebay.engine.prep.mapping import by_name
+from forebay.engine.plan import Plan
+from forebay.engine.prep.mapping import by_name, check_mapping
+from forebay.engine.schema.parse import parse_schema
+from forebay.engine.schema.settle import settle_format
+
+_PROPOSED = ("kind", "delimiter", "header_line")
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,16 @@ def set_up(
     if is_settled:
         format = parse_format(selection.format_settings | request.format)
     else:
-        chosen = {name: selection.format_settings.get(name) for name in ("encoding", "date_order")}
+        chosen = {k: v for k, v in selection.format_settings.items() if k not in _PROPOSED}
         format = propose_format(first_input(selection), chosen | request.format)
     if not dataset and definition is None:
         definition, format = _infer(selection, format, progress)
     if not is_settled or definition is not None:
         columns = source_columns(first_input(selection), format)
+    if not is_settled and (dataset or request.schema is not None):
+        schema = dataset.schema.definition if dataset and definition is None else definition
+        rules = request.mapping or (dataflow.rules if dataflow and definition is None else None)
+        format = _settle(selection, schema, rules, columns, format, progress)
 
     with transaction.atomic():
         # Another command may have made the same things while this one was reading.
@@ -138,13 +148,29 @@ def _infer(
     from forebay.engine.schema.infer import infer
 
     found = infer(list(data_inputs(selection)), format, progress)
-    format = replace(format, date_order=format.date_order or found.date_order)
-    if found.ambiguous_dates and not format.date_order:
-        raise ValidationError(
-            f"The dates in {', '.join(found.ambiguous_dates)} could have the day or the month "
-            "first. Say which with --date-order dmy or --date-order mdy."
-        )
-    return found.schema, format
+    if found.questions:
+        raise ValidationError(" ".join(found.questions))
+    return found.schema, found.format
+
+
+def _settle(
+    selection: Selection,
+    schema: Any,
+    rules: Any,
+    columns: list[str] | None,
+    format: Format,
+    progress: Callable[[int], None],
+) -> Format:
+    try:
+        root = parse_schema(schema)
+        rules = check_mapping(rules, root, columns) if rules else by_name(root, columns)
+    except DefinitionError:
+        return format  # Saving them says what is wrong.
+    inputs = list(data_inputs(selection))
+    format, questions = settle_format(inputs, Plan(schema, rules, format), progress)
+    if questions:
+        raise ValidationError(" ".join(questions))
+    return format
 
 
 def _dataset(request: Request, definition: Any, sandbox: Sandbox, actor: Actor) -> Dataset:

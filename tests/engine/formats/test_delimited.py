@@ -121,7 +121,9 @@ def reference(body, width):
             cells, used = None, 1
         if cells and used > 1 and len(cells) > 2 * width + 1:
             cells, used = None, 1
-        if cells and len(cells) == width:
+        if cells and len(cells) > 1 and not any(cells):
+            pass
+        elif cells and len(cells) == width:
             rows.append((at + 2, *(cell or None for cell in cells)))
         elif lines[at].strip(" \r\n"):
             failed.append(at + 2)

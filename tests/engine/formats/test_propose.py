@@ -37,7 +37,7 @@ def test_kind_comes_from_the_content_and_the_name(content, path, kind):
         (",name\nx,Ida\ny,Bo\n", ",", 1),
         ("Sales, March\n\nsku;qty;2024\nA;1;2\nB;3;4\n", ";", 3),
         ("Sales,,\n,,\nsku,qty,town\nA,1,Leeds\n", ",", 3),
-        (",,\nA,1,Leeds\n", ",", 1),
+        (",,\nA,1,Leeds\n", ",", 0),
         ("a,b\n1,2,3\n4,5,6\n", ",", 1),
     ],
 )

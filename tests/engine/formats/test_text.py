@@ -1,6 +1,6 @@
-import bz2
 import gzip
 import io
+import lzma
 
 import pyarrow as pa
 import pytest
@@ -75,7 +75,7 @@ def test_file_that_ends_inside_a_character_is_refused():
 
 @pytest.mark.parametrize(
     ("data", "named"),
-    [(b"PK\x03\x04....", "zip"), (bz2.compress(b"a\n1"), "bzip2"), (SAMPLES[3][1], "Parquet")],
+    [(b"PK\x03\x04....", "zip"), (lzma.compress(b"a\n1"), "xz"), (SAMPLES[3][1], "Parquet")],
     ids=range(3),
 )
 def test_other_kinds_of_file_are_named(data, named):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forebay.engine.convert import dates, scalars
+from forebay.engine.convert import dates, numbers, scalars
 from forebay.engine.formats.base import Format
 from forebay.engine.nesting import (
     Elements,
@@ -19,8 +19,8 @@ from forebay.engine.nesting import (
 )
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path
 
-# A source type, a target type, and the date layout to try first.
-_Route = tuple[pl.DataType, pl.DataType, str]
+# A source type, a target type, the date layout to try first, and the decimal mark.
+_Route = tuple[pl.DataType, pl.DataType, str, str]
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,14 @@ def convert_columns(
             done[index] = Column(source, [])
         else:
             target = dtype_of(field)
+            # The mark is for what a file spelled, not for a number that is read by its digits.
+            mark = (
+                format.decimal_mark if target.is_numeric() and not source.dtype.is_numeric() else ""
+            )
             source = _as_read(source, target).alias("value")
-            alike[source.dtype, target, _layout(source, target)][index] = source
-    for (_, target, layout), group in alike.items():
-        values, failed = _convert_scalars(pl.concat(group.values()), target, layout, format)
+            alike[source.dtype, target, _layout(source, target), mark][index] = source
+    for (_, target, layout, mark), group in alike.items():
+        values, failed = _convert_scalars(pl.concat(group.values()), target, layout, mark, format)
         height = len(values) // len(group)
         for number, index in enumerate(group):
             own = failed.slice(number * height, height)
@@ -65,7 +69,7 @@ def convert_columns(
 
 
 def _convert_scalars(
-    source: pl.Series, target: pl.DataType, layout: str, format: Format
+    source: pl.Series, target: pl.DataType, layout: str, mark: str, format: Format
 ) -> tuple[pl.Series, pl.Series]:
     """The values, and whether each failed."""
     if source.dtype != pl.String:
@@ -74,6 +78,8 @@ def _convert_scalars(
         return values, values.is_null() & source.is_not_null()
 
     values = scalars.read_usual(source, target, layout)
+    if mark == ",":
+        values = without(values, source.str.contains(".", literal=True))
     unusual = values.is_null() & source.is_not_null()
     if not unusual.any():
         return values, unusual
@@ -82,6 +88,8 @@ def _convert_scalars(
     blank = texts.str.to_lowercase().is_in(["", *(word.lower() for word in format.null_words)])
     read = nulls(target, len(rows))
     if not blank.all():
+        if target.is_numeric():
+            texts = numbers.plainly(texts, mark)
         read = without(scalars.read_any(texts, target, format.date_order), blank)
     if read.null_count() < len(rows):
         values = values.scatter(rows, read)

@@ -20,21 +20,25 @@ _MONTHS = {"sept": 9} | {
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], 1)
     for spelling in (name, name[:3], str(number), f"{number:02}")
 }
+WEEKDAY = r"(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )"
 _DAY_AND_TIME = (
-    r"^(?<date>.+?)(?:(?:t|,? +)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
-    r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)? ?(?<half>am|pm)? ?"
-    r"(?:z|utc|gmt|(?<sign>[+-])(?<east>[01][0-9]|2[0-3])(?::?(?<east_minutes>[0-5][0-9]))?)?)?$"
+    rf"^(?:{WEEKDAY})?(?<date>.+?)(?:(?:t|,? +(?:at )?)"
+    r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)?[ \u202f]?(?<half>am|pm)? ?"
+    r"(?:z|utc|gmt|(?:utc|gmt)?(?<sign>[+-])(?<east>[01][0-9]|2[0-3])(?::?(?<east_minutes>[0-5][0-9]))?)?)?$"
 )
 _YEAR, _DAY = "(?<year>[0-9]{4})", "(?<day>[0-9]{1,2})"
+_NTH = rf"{_DAY}(?:st|nd|rd|th)?"
+_SLASH = r"(?:[-/]|\. ?)"
 _UNAMBIGUOUS = (
     rf"^{_YEAR}[-/.](?<month>[0-9]{{1,2}}|[a-z]+)[-/.]{_DAY}$",
     r"^(?<year>(?:19|20)[0-9]{2})(?<month>[0-9]{2})(?<day>[0-9]{2})$",
-    rf"^{_DAY}[-/. ](?<month>[a-z]+)[-/. ]{_YEAR}$",
-    rf"^(?<month>[a-z]+)\.? {_DAY},? {_YEAR}$",
+    rf"^{_NTH}(?:{_SLASH}| )?(?<month>[a-z]+)(?:{_SLASH}|,? )?{_YEAR}$",
+    rf"^(?<month>[a-z]+)(?:{_SLASH}| ){_NTH}(?:[-/]|,? |,){_YEAR}$",
 )
 _BY_ORDER = {
-    "dmy": rf"^{_DAY}[-/.](?<month>[0-9]{{1,2}})[-/.]{_YEAR}$",
-    "mdy": rf"^(?<month>[0-9]{{1,2}})[-/.]{_DAY}[-/.]{_YEAR}$",
+    "dmy": rf"^{_DAY}{_SLASH}(?<month>[0-9]{{1,2}}){_SLASH}{_YEAR}$",
+    "mdy": rf"^(?<month>[0-9]{{1,2}}){_SLASH}{_DAY}{_SLASH}{_YEAR}$",
 }
 _DATE = "%Y-%m-%d"
 # polars reads a layout loosely: it takes a two-digit year as it stands, rolls a leap second over

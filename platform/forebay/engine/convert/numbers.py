@@ -11,6 +11,29 @@ _NOT_FINITE = r"(?i)^[+-]?(?:nan|inf|infinity)$"
 # A double keeps any 15 digits, unless it is so small that it has fewer bits.
 _SAFE_DIGITS = 15
 _SMALLEST = 1e-300
+# These part thousands whatever the decimal mark.
+_GAPS = " \u00a0\u202f\u2009'\u2019"
+MINUS = "\u2212"
+
+
+def written_with(mark: str) -> str:
+    """A pattern for numbers with this decimal mark. With none, it is a point and no comma."""
+    separators = _GAPS + {"": "", ".": ",", ",": "."}[mark]
+    wholes = [rf"[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{3}})+" for separator in separators]
+    if mark == ".":
+        wholes.append("[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}")  # Lakhs and crores.
+    point = f"[{mark or '.'}]"
+    digits = f"(?:{'|'.join(wholes)}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+"
+    return f"[-+{MINUS}]?(?:{digits})(?:[eE][-+]?[0-9]+)?"
+
+
+def plainly(texts: pl.Series, mark: str) -> pl.Series:
+    """Numbers respelled like -1234.5. Where the mark is a comma, a stray point gives null."""
+    changes = dict.fromkeys(_GAPS, "") | {MINUS: "-"}
+    changes |= {"": {}, ".": {",": ""}, ",": {".": "", ",": "."}}[mark]
+    others = without(texts, texts.str.contains(".", literal=True)) if mark == "," else texts
+    fits = texts.str.contains(f"^(?:{written_with(mark)})$")
+    return texts.str.replace_many(changes).zip_with(fits, others)
 
 
 def read_plain_decimals(texts: pl.Series, dtype: pl.Decimal) -> pl.Series:

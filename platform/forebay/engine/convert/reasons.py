@@ -1,6 +1,7 @@
 """Tells a data steward why a value did not convert, without quoting it."""
 
 from forebay.engine.formats.base import Format
+from forebay.engine.nesting import dtype_of
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
 
 _ORDERS = {
@@ -8,9 +9,19 @@ _ORDERS = {
     "dmy": "The date order is set to day first.",
     "mdy": "The date order is set to month first.",
 }
+_MARKS = {
+    "": "To read a spelling like 1,234.5 or 1.234,5, set the decimal mark.",
+    ".": "The decimal mark is set to a point.",
+    ",": "The decimal mark is set to a comma.",
+}
 
 
 def why_not(field: Field, format: Format) -> str:
+    cause = _cause(field, format)
+    return f"{cause} {_MARKS[format.decimal_mark]}" if dtype_of(field).is_numeric() else cause
+
+
+def _cause(field: Field, format: Format) -> str:
     match field.kind:
         case Kind.STRING:
             return "The value cannot be written as text."
@@ -24,11 +35,11 @@ def why_not(field: Field, format: Format) -> str:
         case Kind.BOOLEAN:
             return "The value is not true or false (or yes/no, y/n, t/f, on/off, 1/0)."
         case Kind.DATE:
-            return f"The value is not a real date, such as 2024-01-31. {_ORDERS[format.date_order]}"
+            return f"The value is not a real date, such as 2024-01-31. {_date_advice(format)}"
         case Kind.DATETIME:
             return (
                 "The value is not a real date and time, such as 2024-01-31T09:30:00Z, or is finer"
-                f" than a microsecond. {_ORDERS[format.date_order]}"
+                f" than a microsecond. {_date_advice(format)}"
             )
         case Kind.ARRAY:
             return "The value is not an array."
@@ -38,3 +49,7 @@ def why_not(field: Field, format: Format) -> str:
     if field.kind is Kind.LONG:
         return "The value is not a whole number, or does not fit in 64 bits."
     return f"The value is not a whole number from {-limit:,} to {limit - 1:,}."
+
+
+def _date_advice(format: Format) -> str:
+    return f"A year needs four digits. {_ORDERS[format.date_order]}"

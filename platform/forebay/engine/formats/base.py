@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 
 import polars as pl
 
-from forebay.engine.errors import Code
+from forebay.engine.errors import Code, LoadError
 from forebay.engine.schema.fields import Path
 
 # A row's place in its input, from 1: the line where it starts, or its rank in an array or Parquet.
@@ -46,8 +46,18 @@ class Input:
     open: Callable[[], AbstractContextManager[BinaryIO]]
 
 
+def refusal(input: Input, cause: str, code: Code = Code.UNREADABLE_FILE) -> LoadError:
+    """A fault of a whole file. `cause` goes on from the file's name."""
+    return LoadError(code, f"{input.path} {cause}", path=input.path)
+
+
+def empty_file(input: Input) -> LoadError:
+    return refusal(input, "is empty. Replace it, or set it aside.", Code.EMPTY_FILE)
+
+
 # The top-level columns to read, each with the shape that the mapping expects of it: String for a
-# scalar, or a List, Struct or Map that ends in Strings.
+# scalar, or a List, Struct or Map that ends in Strings. Of JSON and Parquet, DYNAMIC asks for a
+# value of any shape, with its type.
 Wanted = Mapping[str, pl.DataType]
 
 

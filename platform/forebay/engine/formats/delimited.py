@@ -1,6 +1,5 @@
 """Reads delimited text. polars parses every piece; Python first mends what it would misread."""
 
-import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,50 +9,36 @@ import polars as pl
 
 from forebay.engine.errors import Code
 from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, Unreadable, Wanted
-from forebay.engine.formats.columns import distinct_names, require_columns
+from forebay.engine.formats.columns import flat_columns, in_shapes, is_unnamed
+from forebay.engine.formats.delimited_head import first_lines, read_header, start_text
 from forebay.engine.formats.dialect import Dialect
-from forebay.engine.formats.text import (
-    HEAD,
-    MAX_RECORD,
-    Part,
-    Text,
-    as_series,
-    open_text,
-    refusal,
-    split_lines,
-)
-from forebay.engine.nesting import nulls
-from forebay.engine.schema.fields import MAX_FIELDS, Path
+from forebay.engine.formats.header import SAMPLE_ROWS, Sample
+from forebay.engine.formats.text import MAX_RECORD, Part, Text, as_series, open_text, split_lines
+from forebay.engine.schema.fields import Path
 
-DELIMITERS = ",;\t|"
-_ENDS_IN_CR = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
 _BROKEN_QUOTE = "A quoted cell is not closed, or has more text after its closing quote."
 
 
 def delimited_columns(input: Input, format: Format) -> list[str]:
     with open_text(input, format.encoding) as text:
-        return _read_header(text, format)
+        return read_header(text, format)[0]
 
 
 def delimited_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     with open_text(input, format.encoding) as text:
-        names = _read_header(text, format)
-        found = require_columns(input, format, wanted, dict.fromkeys(names), _hint(names, format))
-        for name, shape in wanted.items():
-            if shape != pl.String and name in found:
-                cause = (
-                    f'holds plain text in column "{name}", where the mapping expects an object '
-                    "or an array. Map the column to a single field, or send JSON or Parquet."
-                )
-                raise refusal(input, cause, Code.TYPE)
-        dialect = Dialect(format.delimiter, len(names))
+        names, dialect = read_header(text, format)
         places = {name: place for place, name in enumerate(names)}
+        found = flat_columns(input, format, wanted, places, partial(_sample, input, format))
+        others = places.keys() - found.values()
+        unnamed = {name: places[name] for name in others if is_unnamed(name, places[name])}
         parser = _Parser(
             dialect,
             {name: places[found[name]] for name in found},
             wanted,
-            frozenset((name,) for name in places.keys() - found.values()),
+            frozenset((name,) for name in others - unnamed.keys()),
+            unnamed,
             text.breaks_swapped,
+            format.pad_short_rows,
         )
         while True:
             yield partial(parser.parse, text.take(_next_cut(text, dialect, size)))
@@ -61,10 +46,10 @@ def delimited_pieces(input: Input, format: Format, wanted: Wanted, size: int) ->
                 return
 
 
-def settle_line_breaks(text: Text) -> None:
-    """The first line's ending is the file's."""
-    if _ENDS_IN_CR.match(text.buffer):
-        text.swap_breaks()
+def _sample(input: Input, format: Format) -> Sample:
+    with open_text(input, format.encoding) as text:
+        start_text(text)
+        return Dialect(format.delimiter, 1000).sample(first_lines(text), SAMPLE_ROWS, text.line)
 
 
 def _next_cut(text: Text, dialect: Dialect, size: int) -> int:
@@ -80,78 +65,64 @@ def _next_cut(text: Text, dialect: Dialect, size: int) -> int:
         size = text.widen(size)
 
 
-def _read_header(text: Text, format: Format) -> list[str]:
-    settle_line_breaks(text)
-    while text.line < format.header_line and not text.exhausted:
-        size = HEAD
-        while not (end := text.window(size)[0].find(b"\n") + 1) and not text.ended:
-            size = text.widen(size)
-        text.skip(end or len(text.buffer))
-
-    dialect, size = Dialect(format.delimiter, MAX_FIELDS), HEAD
-    while True:
-        data, is_last = text.window(size)
-        record = dialect.record_at(data + b"\n" if is_last else data)
-        if record or is_last or dialect.cut(data):
-            break
-        size = text.widen(size)
-    where = f"on line {format.header_line:,}"
-    if record is None:
-        cause = f'has a broken quote in its header, {where}. Correct it, or set "delimiter".'
-        raise refusal(text.input, cause)
-    headers = [cell.decode() for cell in dialect.cells(record)]
-    if not any(header.strip() for header in headers):
-        cause = f'has no column names {where}. Add them, or set "header_line" to their line.'
-        raise refusal(text.input, cause, Code.EMPTY_HEADER)
-    if len(headers) > MAX_FIELDS:
-        raise refusal(text.input, f"has over {MAX_FIELDS:,} columns. Split it into several files.")
-    text.skip(len(record))
-    return distinct_names(headers)
-
-
-def _hint(names: list[str], format: Format) -> str:
-    for other in DELIMITERS.replace(format.delimiter, ""):
-        if sum(name.count(other) for name in names) >= len(names):
-            shown = "tab" if other == "\t" else f'"{other}"'
-            return f'Its header seems to be separated by {shown}: set "delimiter" to that.'
-    return ""
-
-
 @dataclass(frozen=True)
 class _Parser:
     dialect: Dialect
     places: dict[str, int]  # Of each wanted column, in a record.
     wanted: Wanted
     unread: frozenset[Path]
+    unnamed: dict[str, int]  # Columns that count as unread only where they hold a value.
     breaks_swapped: bool
+    pads: bool
 
     def parse(self, part: Part) -> Block:
         data = part.data if part.data.endswith(b"\n") else part.data + b"\n"
         has_quotes = b'"' in data
         mended, unreadable = data, list[Unreadable]()
         may_be_odd = has_quotes or b"\r" in data
-        if may_be_odd and not as_series(data).str.contains(self.dialect.strict_text)[0]:
+        if self.dialect.spaced or (
+            may_be_odd and not as_series(data).str.contains(self.dialect.strict_text)[0]
+        ):
             mended, unreadable = self._mend(data, part.line)
             has_quotes = True
         rows, fits = self._read(mended, part.line)
         if not fits.all():
-            unreadable += self._misfits(data, part.line, rows[POSITION].filter(~fits), unreadable)
+            misfits = rows[POSITION].filter(~fits)
+            misfits = misfits.filter(~self._are_empty(mended, misfits - part.line))
+            unreadable += self._misfits(data, part.line, misfits)
             unreadable.sort(key=lambda row: row.position)
             rows = rows.filter(fits)
         cells = pl.col(pl.String)
         if has_quotes:
             rows = rows.with_columns(pl.when(cells != "").then(cells))
+        rows = self._without_empty_rows(rows, mended, part.line)
         if self.breaks_swapped:
             rows = rows.with_columns(cells.str.replace_many(["\r", "\n"], ["\n", "\r"]))
             swap = str.maketrans("\r\n", "\n\r")
             unreadable = [replace(row, raw=row.raw.translate(swap)) for row in unreadable]
-        columns = [
-            rows[str(self.places[name])].alias(name)
-            if name in self.places
-            else nulls(shape, len(rows)).alias(name)
-            for name, shape in self.wanted.items()
-        ]
-        return Block(pl.DataFrame([rows[POSITION], *columns]), unreadable, self.unread, part.size)
+        filled = {(name,) for name, place in self.unnamed.items() if rows[str(place)].count()}
+        rows = in_shapes(rows, self.places, self.wanted)
+        return Block(rows, unreadable, self.unread | filled, part.size)
+
+    def _without_empty_rows(self, rows: pl.DataFrame, data: bytes, line: int) -> pl.DataFrame:
+        if self.dialect.width == 1:
+            return rows
+        # Lines are looked at only where the columns that were read are empty. With padding, a line
+        # of spaces has filled the first.
+        columns = [name for name in rows.columns[1:] if name != "0" or not self.pads]
+        if not all(rows[name].has_nulls() for name in columns):
+            return rows
+        positions = (
+            rows.filter(pl.col(name).is_null() for name in columns)[POSITION]
+            if columns
+            else rows[POSITION]
+        )
+        empty = positions.filter(self._are_empty(data, positions - line))
+        return rows.filter(~pl.col(POSITION).is_in(empty.implode())) if len(empty) else rows
+
+    def _are_empty(self, data: bytes, indexes: pl.Series) -> pl.Series:
+        lines = split_lines(data if len(indexes) else b"").gather(indexes)
+        return lines.str.contains(self.dialect.empty_line)
 
     def _read(self, data: bytes, line: int) -> tuple[pl.DataFrame, pl.Series]:
         """Every record of strict text, empty lines too, and whether each has the header's width.
@@ -165,14 +136,20 @@ class _Parser:
         lines = (len(marked) - len(data)) // (len(mark) + 1)
         # A header of our own also keeps polars from taking the first bytes for a compressed file's.
         header = delimiter.join(b"%d" % place for place in range(width + 1))
+        places = {*self.places.values(), *self.unnamed.values(), width}
+        if width == 1 or self.pads:
+            places = set(range(width + 1))
         rows = pl.read_csv(
             header + b"\n" + marked,
             separator=delimiter.decode(),
-            columns=sorted({*self.places.values(), width} | ({0} if width == 1 else set())),
+            columns=sorted(places),
             infer_schema=False,
             truncate_ragged_lines=True,
         )
         fits = rows.drop_in_place(str(width)).eq_missing(mark.decode())
+        if self.pads:
+            fits |= rows.select(pl.any_horizontal(pl.all().eq_missing(mark.decode()))).to_series()
+            rows = rows.select(pl.when(pl.all() != mark.decode()).then(pl.all()))
         if width == 1:
             fits &= rows["0"].is_not_null()
         if len(fits) == lines:
@@ -205,13 +182,8 @@ class _Parser:
                 unreadable.append(_unparsable(line + index, _BROKEN_QUOTE, data[start:done]))
         return b"".join([*parts, data[done:]]), unreadable
 
-    def _misfits(
-        self, data: bytes, line: int, positions: pl.Series, known: list[Unreadable]
-    ) -> list[Unreadable]:
-        """The rows at `positions`, but for blank lines and those that have failed already."""
+    def _misfits(self, data: bytes, line: int, positions: pl.Series) -> list[Unreadable]:
         lines = split_lines(data)
-        filled = lines.gather(positions - line).str.strip_chars(" \r") != ""
-        positions = positions.filter(filled & ~positions.is_in([row.position for row in known]))
         misfits = []
         for position, start in zip(
             positions, _offsets(lines).gather(positions - line), strict=True

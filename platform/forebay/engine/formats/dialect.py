@@ -7,17 +7,21 @@ goes on at the next line.
 
 import re
 
+from forebay.engine.formats.header import Sample
 from forebay.engine.formats.text import HEAD
 
 _QUOTED = rb'"(?:[^"]++|"")*+'
 
 
 class Dialect:
-    def __init__(self, delimiter: str, width: int) -> None:
+    def __init__(self, delimiter: str, width: int, *, spaced: bool = False) -> None:
+        """If `spaced`, a space after a delimiter belongs to the delimiter."""
+        self.spaced = spaced
         self.delimiter = delimiter.encode()
         self.width = width
-        mark = rb"\x%02x" % ord(delimiter)
-        plain = rb'(?!")(?:[^%s\r\n]++|\r(?!\r*\n))*+' % mark
+        sign = rb"\x%02x" % ord(delimiter)
+        mark = sign + b" ?+" if spaced else sign
+        plain = rb'(?!")(?:[^%s\r\n]++|\r(?!\r*\n))*+' % sign
         cell = rb'(?:%s"|%s)' % (_QUOTED, plain)
         inline = rb'(?:"(?:[^"\n]++|"")*+"|%s)' % plain
         # Bounded, or lines that each close one quote and open another would take quadratic time.
@@ -28,9 +32,24 @@ class Dialect:
         )
         self._unfinished = re.compile(rb"%s%s\Z" % (leading, _QUOTED))
         # What polars reads correctly, in its own regular expressions: no stray quote or lone CR.
-        strict = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark.decode()}]*)'
-        self.strict_line = rf"\A{strict}(?:{mark.decode()}{strict})*\r?\z"
-        self.strict_text = rf"\A(?:{strict}(?:{mark.decode()}|\r?\n))*\z"
+        own = sign.decode()
+        strict = rf'(?:"(?:[^"]|"")*"|[^"\r\n{own}]*)'
+        self.strict_line = r"\A\z" if spaced else rf"\A{strict}(?:{own}{strict})*\r?\z"
+        self.strict_text = rf"\A(?:{strict}(?:{own}|\r?\n))*\z"
+        # A spreadsheet saves an empty row as its delimiters.
+        self.empty_line = rf'\A(?:(?:"")?(?:{own}(?:"")?)+| *)\r*\z'
+
+    def sample(self, head: bytes, rows: int, line: int = 1) -> Sample:
+        """The first records of `head` that hold anything. It starts at `line`, and ends in LF."""
+        at, sample = 0, Sample()
+        while at < len(head) and len(sample) < rows:
+            record = self.record_at(head, at)
+            cells = self.cells(record) if record else [b'"']
+            record = record or head[at : head.index(b"\n", at) + 1]
+            if any(cell.strip() for cell in cells):
+                sample[line] = [cell.decode(errors="ignore") for cell in cells]
+            at, line = at + len(record), line + record.count(b"\n")
+        return sample
 
     def record_at(self, data: bytes, start: int = 0) -> bytes | None:
         """The record that starts there, with its line break, or None if its quotes are broken."""
@@ -66,7 +85,9 @@ class Dialect:
             found = data[start:end].replace(b'""', b"..").rfind(b'"')
             if found >= 0:
                 before = data[start : start + found].rstrip(b'"')
-                opens = before[-1:] in (b"", b"\n", self.delimiter)
+                opens = before[-1:] in (b"", b"\n", self.delimiter) or (
+                    self.spaced and before.endswith(self.delimiter + b" ")
+                )
                 return start + len(before) if opens else None
             end = start
         return None

@@ -9,17 +9,8 @@ import msgspec
 import polars as pl
 
 from forebay.engine.errors import LoadError
-from forebay.engine.formats.base import POSITION, Format, Input
-from forebay.engine.formats.text import (
-    HEAD,
-    Part,
-    Text,
-    as_series,
-    empty_file,
-    open_text,
-    refusal,
-    split_lines,
-)
+from forebay.engine.formats.base import POSITION, Format, Input, empty_file, refusal
+from forebay.engine.formats.text import HEAD, Part, Text, as_series, open_text, split_lines
 
 MAX_NESTING = 64
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'

@@ -1,28 +1,38 @@
 """Reads Parquet a few rows at a time. Leaves keep their types."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
+from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.errors import Code
-from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, Wanted
-from forebay.engine.formats.columns import distinct_names, require_columns
-from forebay.engine.formats.text import empty_file, refusal, unpacked
+from forebay.engine.formats.base import (
+    POSITION,
+    Block,
+    Format,
+    Input,
+    Piece,
+    Wanted,
+    empty_file,
+    refusal,
+)
+from forebay.engine.formats.columns import check_width, distinct_names, require_columns
+from forebay.engine.formats.packing import peek, rewindable, unpacked
 from forebay.engine.schema.fields import EACH, Path, show_path
 
 _MOST_ROWS = 2**17
+_ANY_MAP = pl.Map(pl.String, DYNAMIC)
 
 
 def parquet_schema(input: Input) -> dict[str, pl.DataType]:
     """Each column's name, and the type in which it is read."""
     with _open(input) as file:
         schema = file.schema_arrow
+    check_width(input, len(schema))
     empty = [_to_series(input, pa.nulls(0, field.type)) for field in schema]
     return {name: s.dtype for name, s in zip(distinct_names(schema.names), empty, strict=True)}
 
@@ -30,6 +40,7 @@ def parquet_schema(input: Input) -> dict[str, pl.DataType]:
 def parquet_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     with _open(input) as file:
         headers, total = file.schema_arrow.names, file.metadata.num_rows
+        check_width(input, len(headers))
         names = distinct_names(headers)
         found = require_columns(input, format, wanted, dict.fromkeys(names))
         unread = frozenset((name,) for name in set(names) - set(found.values()))
@@ -74,15 +85,9 @@ def _rows_per_piece(group: Any, size: int) -> int:
 def _open(input: Input) -> Iterator[Any]:
     import pyarrow.parquet as pq  # Slow to import, and most loads read text.
 
-    with unpacked(input) as (content, stored), ExitStack() as stack:
-        if not content.read(1):
+    with unpacked(input) as (content, _), rewindable(content) as source:
+        if not peek(source):
             raise empty_file(input)
-        content.seek(0)
-        source: Any = content
-        if content is not stored:
-            # Parquet is read from its end, and gzip cannot go back cheaply.
-            source = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(content, source)
         try:
             yield pq.ParquetFile(
                 source,
@@ -175,6 +180,9 @@ class _Reshaper:
         self.unread: set[Path] = set()
 
     def reshape(self, value: pl.Expr, have: Any, want: Any, path: Path) -> pl.Expr:
+        # The file's own types are what an expression is to see.
+        if want == DYNAMIC or (want == _ANY_MAP and isinstance(have, pl.Struct)):
+            return value
         if have == pl.Null:
             return value.cast(want)
         if not have.is_nested() and not want.is_nested():

@@ -14,11 +14,13 @@ from forebay.engine.errors import Code
 from forebay.engine.formats.base import POSITION, Format, Input, Unreadable
 from forebay.engine.formats.columns import usable_name
 from forebay.engine.formats.delimited import delimited_columns
+from forebay.engine.formats.excel import excel_columns
 from forebay.engine.formats.json_split import split_json
 from forebay.engine.formats.json_values import BadRecord, parse_record
 from forebay.engine.formats.parquet import parquet_schema
 from forebay.engine.formats.reader import read_pieces
 from forebay.engine.formats.text import HEAD
+from forebay.engine.formats.workbook import Workbook
 
 Row = dict[str, Any]
 
@@ -32,10 +34,7 @@ class Preview:
 
 def sheet_names(input: Input) -> list[str]:
     """A workbook's sheets, in their order."""
-    import fastexcel
-
-    with input.open() as stored:
-        return fastexcel.read_excel(stored.read()).sheet_names
+    return Workbook(input).sheets
 
 
 def source_columns(input: Input, format: Format) -> list[str] | None:
@@ -44,11 +43,12 @@ def source_columns(input: Input, format: Format) -> list[str] | None:
 
 
 def source_shapes(input: Input, format: Format) -> dict[str, pl.DataType]:
-    """What to ask for to read all of a delimited or Parquet input."""
+    """What to ask for to read all of an input that is not JSON."""
     if format.kind == "parquet":
         types = parquet_schema(input)
         return {name: _with_leaves(types[name], lambda _: pl.String()) for name in types}
-    return dict.fromkeys(delimited_columns(input, format), pl.String())
+    columns = excel_columns if format.kind == "excel" else delimited_columns
+    return dict.fromkeys(columns(input, format), pl.String())
 
 
 def _with_leaves(dtype: Any, change: Callable[[pl.DataType], pl.DataType]) -> pl.DataType:

@@ -2,25 +2,28 @@
 
 import codecs
 import re
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
 from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import Format, FormatKind, Input
-from forebay.engine.formats.delimited import DELIMITERS, settle_line_breaks
+from forebay.engine.formats.columns import DELIMITERS
+from forebay.engine.formats.delimited_head import first_lines, start_text
 from forebay.engine.formats.dialect import Dialect
-from forebay.engine.formats.text import HEAD, open_text, unpacked
+from forebay.engine.formats.excel import excel_sample
+from forebay.engine.formats.header import SAMPLE_ROWS, Sample, header_line, table_start
+from forebay.engine.formats.packing import peek, unpacked
+from forebay.engine.formats.text import PARQUET_START, WORKBOOK_START, open_text
+from forebay.engine.formats.workbook import NoSheet
 
-_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
-_PARQUET_NAME = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
+_PACKED = r"(\.(gz|bz2|zst|zip|tar|tgz))*$"
+_JSON_NAME = re.compile(rf"\.(json|jsonl|ndjson){_PACKED}", re.IGNORECASE)
+_PARQUET_NAME = re.compile(rf"\.(parquet|pq){_PACKED}", re.IGNORECASE)
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*("([^"\\]|\\.)*"\s*:|\})|\s*\[\s*\]\s*\Z')
 # Python counts these as text encodings, but no file is saved in one.
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
-# An email address, or a number other than a year.
-_VALUE = re.compile(rb"\s*(\S+@\S+|-?(?!(19|20)\d\d\s*$)\d[\d.,]*)\s*")
-_SAMPLE_ROWS = 200
 
 
 def parse_format(data: Mapping[str, Any]) -> Format:
@@ -35,6 +38,8 @@ def parse_format(data: Mapping[str, Any]) -> Format:
         raise DefinitionError('"date_order" must be dmy or mdy.')
     if given.decimal_mark not in ("", ".", ","):
         raise DefinitionError('"decimal_mark" must be "." or ",".')
+    if given.decimal_mark == "," and given.kind == "json":
+        raise DefinitionError('"decimal_mark" cannot be "," for JSON, whose numbers have a point.')
     if not re.fullmatch(r"[0-9]{1,4}", str(given.header_line)):
         raise DefinitionError('"header_line" must be a line\'s number up to 9999, or 0 for none.')
     if not isinstance(given.sheet, str):
@@ -95,62 +100,45 @@ def propose_format(input: Input, given: Mapping[str, Any] = {}) -> Format:
     """The format that the start of `input` suggests. Settings in `given` win."""
     format, settled = parse_format(given), _set_values(given)
     if "kind" not in settled:
-        with unpacked(input) as (content, _):
-            if re.match(rb"PAR1[\x00\x15]", content.read(5)) or _PARQUET_NAME.search(input.path):
-                return replace(format, kind="parquet")
-    elif format.kind != "delimited":
-        return format
+        format = replace(format, kind=_kind(input, format.encoding))
+    if format.kind == "delimited":
+        return _propose_text(input, format, settled)
+    if format.kind == "excel" and "header_line" not in settled:
+        # With the sheet still open, the kind is enough to go on and ask for it.
+        with suppress(NoSheet):
+            return replace(format, header_line=header_line(excel_sample(input, format)))
+    return parse_format(asdict(format))
+
+
+def _kind(input: Input, encoding: str) -> FormatKind:
+    with unpacked(input) as (content, _):
+        start = peek(content)
+    if WORKBOOK_START.match(start):
+        return "excel"
+    if PARQUET_START.match(start) or _PARQUET_NAME.search(input.path):
+        return "parquet"
+    with open_text(input, encoding) as text:
+        is_json = _JSON_NAME.search(input.path) or _JSON_START.match(first_lines(text))
+    return "json" if is_json else "delimited"
+
+
+def _propose_text(input: Input, format: Format, settled: Collection[str]) -> Format:
     with open_text(input, format.encoding) as text:
-        settle_line_breaks(text)
-        head, is_whole = text.window(4 * HEAD)
-    if "kind" not in settled and (_JSON_NAME.search(input.path) or _JSON_START.match(head)):
-        return replace(format, kind="json")
-
-    head = head + b"\n" if is_whole or b"\n" not in head else head[: head.rfind(b"\n") + 1]
+        declared = start_text(text)
+        head, top = first_lines(text), text.line
     first = format.header_line if "header_line" in settled else 1
-    choices = [format.delimiter] if "delimiter" in settled else list(DELIMITERS)
-    samples = {delimiter: _sample(head, delimiter, first) for delimiter in choices}
+    samples = {}
+    for choice in format.delimiter if "delimiter" in settled else declared or DELIMITERS:
+        sample = Dialect(choice, 1000).sample(head, SAMPLE_ROWS + first, top)
+        samples[choice] = {line: cells for line, cells in sample.items() if line >= first}
     delimiter = max(samples, key=lambda choice: _score(samples[choice]))
-    header_line = first if "header_line" in settled else _header_line(samples[delimiter])
-    return replace(format, delimiter=delimiter, header_line=header_line)
-
-
-Sample = dict[int, list[bytes]]
-
-
-def _sample(head: bytes, delimiter: str, first: int) -> Sample:
-    """The cells of the first records that hold anything, by line."""
-    dialect, at, line = Dialect(delimiter, 1000), 0, 1
-    sample: Sample = {}
-    while at < len(head) and len(sample) < _SAMPLE_ROWS:
-        record = dialect.record_at(head, at)
-        cells = dialect.cells(record) if record else [b'"']
-        record = record or head[at : head.index(b"\n", at) + 1]
-        if line >= first and any(cell.strip() for cell in cells):
-            sample[line] = cells
-        at, line = at + len(record), line + record.count(b"\n")
-    return sample
-
-
-def _usual_width(sample: Sample) -> int:
-    widths = Counter(map(len, sample.values()))
-    return max(widths, key=lambda width: (widths[width], width), default=1)
+    line = first if "header_line" in settled else header_line(samples[delimiter])
+    # A `sep=` line is always passed over, so line 1 serves files with one and without.
+    return replace(format, delimiter=delimiter, header_line=1 if line == top else line)
 
 
 def _score(sample: Sample) -> tuple[float, int]:
     """How much of the sample a delimiter splits evenly from a header down, then into how many."""
-    width = len(sample.get(_header_line(sample)) or next(iter(sample.values()), []))
+    width = len(sample.get(table_start(sample), []))
     even = sum(len(cells) == width for cells in sample.values())
     return (even / len(sample), width) if width > 1 else (0, 0)
-
-
-def _header_line(sample: Sample) -> int:
-    """The first row with at least two filled cells and half the usual width."""
-    width = _usual_width(sample)
-    for line, cells in sample.items():
-        # A table's index is often saved as a first column with no name.
-        filled = 1 + sum(bool(cell.strip()) for cell in cells[1:])
-        if filled >= max(min(2, width), width / 2):
-            # Lines are passed over only for one that looks like names, or a row would be lost.
-            return 1 if any(map(_VALUE.fullmatch, cells)) else line
-    return 1

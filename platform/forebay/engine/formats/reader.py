@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from forebay.engine.formats.base import Format, Input, Piece, Wanted
 from forebay.engine.formats.delimited import delimited_pieces
+from forebay.engine.formats.excel import excel_pieces
 from forebay.engine.formats.json_rows import json_pieces
 from forebay.engine.formats.parquet import parquet_pieces
 
@@ -18,4 +19,6 @@ def read_pieces(
         return parquet_pieces(input, format, wanted, size)
     if format.kind == "json":
         return json_pieces(input, format, wanted, size)
+    if format.kind == "excel":
+        return excel_pieces(input, format, wanted, size)
     return delimited_pieces(input, format, wanted, size)

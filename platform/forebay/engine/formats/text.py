@@ -1,9 +1,7 @@
 """An input's bytes as UTF-8 text, unpacked and decoded, from which readers take parts."""
 
 import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,50 +9,25 @@ from typing import BinaryIO
 
 import polars as pl
 
-from forebay.engine.errors import Code, LoadError
-from forebay.engine.formats.base import Input
+from forebay.engine.errors import LoadError
+from forebay.engine.formats.base import Input, empty_file, refusal
+from forebay.engine.formats.packing import unpacked
 
 MAX_RECORD = 32 * 2**20
 # Enough of a file's start to tell how it is laid out.
 HEAD = 64 * 2**10
 
-_GZIP = b"\x1f\x8b"
+# Any other zip archive has been unpacked by the time that this is asked.
+WORKBOOK_START = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
+PARQUET_START = re.compile(rb"PAR1[\x00\x15]")
+
 _SWAP_BREAKS = bytes.maketrans(b"\r\n", b"\n\r")
 _NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook",
-    rb"BZh\d1AY&SY": "compressed with bzip2",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
     rb"\xfd7zXZ\x00": "compressed with xz",
-    rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive",
-    rb"\x1f\x8b": "compressed twice",
+    rb"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    rb"Rar!\x1a\x07": "a RAR archive",
+    rb"%PDF-\d": "a PDF document",
 }
-
-
-def refusal(input: Input, cause: str, code: Code = Code.UNREADABLE_FILE) -> LoadError:
-    """A fault of a whole file. `cause` goes on from the file's name."""
-    return LoadError(code, f"{input.path} {cause}", path=input.path)
-
-
-def empty_file(input: Input) -> LoadError:
-    return refusal(input, "is empty. Replace it, or set it aside.", Code.EMPTY_FILE)
-
-
-@contextmanager
-def unpacked(input: Input) -> Iterator[tuple[BinaryIO | gzip.GzipFile, BinaryIO]]:
-    """The input's content, and the stored bytes beneath it."""
-    with input.open() as stored:
-        is_packed = stored.read(len(_GZIP)) == _GZIP
-        stored.seek(0)
-        if not is_packed:
-            yield stored, stored
-            return
-        try:
-            with gzip.GzipFile(fileobj=stored, mode="rb") as content:
-                yield content, stored
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            cause = "is a gzip file that is cut short or damaged. Compress and send it again."
-            raise refusal(input, cause) from None
 
 
 @dataclass(frozen=True)
@@ -67,9 +40,7 @@ class Part:
 class Text:
     """`buffer` holds what has been read and not yet taken. It never grows far past MAX_RECORD."""
 
-    def __init__(
-        self, input: Input, content: BinaryIO | gzip.GzipFile, stored: BinaryIO, encoding: str
-    ) -> None:
+    def __init__(self, input: Input, content: BinaryIO, stored: BinaryIO, encoding: str) -> None:
         self.input = input
         self.buffer = b""
         self.line = 1
@@ -83,10 +54,12 @@ class Text:
         start = content.read(512)
         for magic, what in _NOT_TEXT.items():
             if re.match(magic, start):
-                cause = f"is {what}. Send delimited text, JSON or Parquet, plain or in gzip."
+                cause = f"is {what}. Send delimited text, Excel, JSON or Parquet, plain or zipped."
                 raise refusal(input, cause)
-        if re.match(rb"PAR1[\x00\x15]", start):
+        if PARQUET_START.match(start):
             raise refusal(input, 'is a Parquet file. Set the format\'s "kind" to parquet.')
+        if WORKBOOK_START.match(start):
+            raise refusal(input, 'is an Excel workbook. Set the format\'s "kind" to excel.')
         if start.startswith(codecs.BOM_UTF8) and not self._is_utf8:
             raise self._undecodable(1)
         self._append(start)
@@ -155,8 +128,9 @@ class Text:
 
     def _undecodable(self, line: int) -> LoadError:
         cause = (
-            f'is not {self._encoding} text at line {line:,}. Set "encoding" to the one that it '
-            "was saved in, such as utf-8, windows-1252 or utf-16."
+            f'is not {self._encoding} text at line {line:,}. Set "encoding" (--encoding) to the '
+            "one that it was saved in, such as utf-8, windows-1252 or, for the UTF-16 that Excel "
+            "calls Unicode text, utf-16."
         )
         return refusal(self.input, cause)
 

@@ -7,8 +7,11 @@ from typing import Literal
 import polars as pl
 
 from forebay.engine.convert.columns import convert_columns
+from forebay.engine.convert.dates import WEEKDAY
+from forebay.engine.convert.numbers import plainly, written_with
 from forebay.engine.formats.base import Format
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
+from forebay.engine.schema.spelling import Tally, tally_numbers
 
 ORDERS: tuple[Literal["dmy", "mdy"], ...] = ("dmy", "mdy")
 NEAR = 0.9
@@ -20,12 +23,15 @@ _NUMBER = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NOT_FINITE = r"NaN|nan|-?(?:inf|Inf|Infinity)"
 _BOOLEAN = r"(?i:true|false)"
 _ISO_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_MONTH = r"[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ]"
+_SLASH = r"(?:[-/ ]|[.,] ?)"
+_NTH = r"[0-9]{1,2}(?:st|nd|rd|th)?"
+_MONTH = rf"(?:{_SLASH}[0-9]{{1,2}}{_SLASH}|{_SLASH}?[A-Za-z]{{3,9}}{_SLASH}?)"
 _DAY = (
-    rf"[0-9]{{4}}{_MONTH}[0-9]{{1,2}}|[0-9]{{1,2}}{_MONTH}[0-9]{{4}}"
-    r"|[A-Za-z]{3,9}\.? [0-9]{1,2},? [0-9]{4}"
+    rf"{WEEKDAY}?(?:[0-9]{{4}}{_MONTH}[0-9]{{1,2}}|{_NTH}{_MONTH}[0-9]{{4}}"
+    rf"|[A-Za-z]{{3,9}}{_SLASH}{_NTH}{_SLASH}[0-9]{{4}})"
 )
-_TIME = r"(?:[Tt]|,? +)[0-9]{1,2}:[0-9]{2}[-+:., 0-9A-Za-z]*"
+_TIME = r"(?:[Tt]|,? +(?:at )?)[0-9]{1,2}:[0-9]{2}[-+:., \u202f0-9A-Za-z]*"
+_DIGITS_IN_THREES = r"[0-9]{1,3}(?: [0-9]{3})+"
 _SAFE_DIGITS = 15
 _DOUBLE_DIGITS = 17
 _DECIMAL_DIGITS = 38
@@ -47,6 +53,8 @@ class Evidence:
     after: int = 0
     significant: int = 0
     dtypes: set[pl.DataType] = field(default_factory=set)  # Those of Parquet's values.
+    spellings: Tally = field(default_factory=Tally)
+    spaced: int = 0  # Values such as 612 345 678.
 
     def add(self, other: "Evidence") -> None:
         self.filled += other.filled
@@ -57,6 +65,8 @@ class Evidence:
         self.after = max(self.after, other.after)
         self.significant = max(self.significant, other.significant)
         self.dtypes |= other.dtypes
+        self.spellings += other.spellings
+        self.spaced += other.spaced
 
     def orders(self) -> set[str]:
         """The date orders under which every value is a date, if the values need an order."""
@@ -69,6 +79,9 @@ class Evidence:
     def verdict(self, date_order: str) -> Field:
         if self.dtypes:
             return self._typed_verdict()
+        # If no number is written otherwise, they may as well be phone numbers.
+        if self.spaced == self.filled:
+            return Field("", Kind.STRING)
         for kind in (Kind.BOOLEAN, Kind.LONG):
             if self._all(kind):
                 return Field("", kind)
@@ -168,10 +181,20 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
     if quoted:
         values, _ = _split(values, typed)
     else:
-        values, _ = _split(values, rf"\s*(?:{typed}|{_NUMBER}|{_NOT_FINITE}|{_BOOLEAN})\s*")
+        numeric = f"{written_with('.')}|{written_with(',')}"
+        values, others = _split(values, rf"\s*(?:{typed}|{numeric}|{_NOT_FINITE}|{_BOOLEAN})\s*")
         values = values.str.strip_chars()
     blanks, values = _split(values, blank)
     evidence.filled -= len(blanks)
+    if not quoted:
+        written, values = _split(values, numeric)
+        # What a conversion would not give back, such as `007,5`, says nothing about the mark.
+        odd, written = _split(written, r"(?:\+|-?0[0-9]).*")
+        evidence.spellings = tally_numbers(written, format)
+        evidence.spellings["other"] += len(others) + len(odd) + len(values)
+        evidence.spaced = len(_split(written, _DIGITS_IN_THREES)[0])
+        values = pl.concat([values, plainly(written, format.decimal_mark).drop_nulls()])
+        format = replace(format, decimal_mark="")
 
     wholes, values = _split(values, _WHOLE)
     fractions, values = _split(values, _NUMBER)
@@ -180,7 +203,8 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
     times, values = _split(values, f"(?:{day}){_TIME}")
     _weigh_dates(evidence, days, Kind.DATE, format)
     _weigh_dates(evidence, times, Kind.DATETIME, format)
-    booleans, not_finite = _split(values, _BOOLEAN)
+    booleans, values = _split(values, _BOOLEAN)
+    not_finite, _ = _split(values, _NOT_FINITE)
     evidence.fits[Kind.BOOLEAN, ""] = len(booleans)
     evidence.fits[Kind.DOUBLE, ""] += len(not_finite)
     return evidence

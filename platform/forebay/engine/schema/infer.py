@@ -3,19 +3,18 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 import polars as pl
 
 from forebay.engine.errors import Code, DefinitionError, LoadError
-from forebay.engine.formats.base import Format, Input, Piece
-from forebay.engine.formats.columns import match_names
+from forebay.engine.formats.base import Format, Input, Piece, refusal
+from forebay.engine.formats.columns import is_unnamed, match_names
 from forebay.engine.formats.json_split import Records, split_json
 from forebay.engine.formats.preview import source_shapes
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
-from forebay.engine.formats.text import refusal
 from forebay.engine.schema.census import Census
 from forebay.engine.schema.evidence import ORDERS, Evidence, weigh_text, weigh_typed
 from forebay.engine.schema.fields import (
@@ -27,7 +26,9 @@ from forebay.engine.schema.fields import (
     Path,
     show_path,
 )
+from forebay.engine.schema.leaves import leaves
 from forebay.engine.schema.parse import parse_schema
+from forebay.engine.schema.spelling import ask_date_order, settle_mark
 
 T = TypeVar("T")
 Node = dict[str, Any]
@@ -46,6 +47,9 @@ class Inference:
     # Columns left as text although nearly all values fit a type, with how many do not.
     near_misses: dict[str, tuple[Kind, int]]
     rows: int  # Unreadable ones included.
+    format: Format  # The given one, with the date order and decimal mark that the data proves.
+    # What the data leaves open. Until each is answered in the format, the schema is provisional.
+    questions: list[str]
 
 
 def infer(
@@ -56,6 +60,10 @@ def infer(
         raise LoadError(Code.EMPTY_FILE, "There is no file to infer a schema from.")
     survey = _Survey(format, progress)
     survey.read(inputs)
+    tallies = {show_path(path): found.spellings for path, found in survey.evidence.items()}
+    mark, questions = settle_mark({n: t for n, t in tallies.items() if not t["other"]}, format)
+    if mark != format.decimal_mark:
+        return infer(inputs, replace(format, decimal_mark=mark), progress)
     evidence = survey.evidence
 
     needing = {path: orders for path in evidence if (orders := evidence[path].orders())}
@@ -75,7 +83,10 @@ def infer(
         parse_schema(schema)
     except DefinitionError as error:
         raise refusal(inputs[0], f"gives no usable schema. {error} Supply a schema.") from None
-    return Inference(schema, proven, list(map(show_path, ambiguous)), near_misses, survey.rows)
+    unordered = list(map(show_path, ambiguous))
+    questions = ask_date_order(unordered) + questions
+    settled = replace(format, date_order=order)
+    return Inference(schema, proven, unordered, near_misses, survey.rows, settled, questions)
 
 
 class _Survey:
@@ -85,6 +96,8 @@ class _Survey:
         self.evidence: defaultdict[Path, Evidence] = defaultdict(Evidence)
         self.rows = 0
         self._json_types: dict[Path, set[type]] = {}
+        self._is_flat = format.kind in ("delimited", "excel")
+        self._unnamed: set[str] = set()
         self._progress, self._read = progress, 0
 
     def read(self, inputs: Sequence[Input]) -> None:
@@ -95,6 +108,10 @@ class _Survey:
             for path, evidence in found.items():
                 self.evidence[path].add(evidence)
             self._advance(size)
+        if self._is_flat and self.evidence:
+            # Spreadsheets save columns that have neither a name nor a value.
+            for name in self._unnamed - {path[0] for path in self.evidence}:
+                self.shapes.pop(name, None)
 
     def _advance(self, size: int) -> None:
         self._read += size
@@ -132,6 +149,14 @@ class _Survey:
         """The input's columns, under the names that earlier inputs gave them."""
         own = source_shapes(input, self.format)
         known = {column: name for name, column in match_names(self.shapes, own).items()}
+        if self._is_flat and self.shapes and not known:
+            cause = (
+                "shares no column with the files before it. Give it their header, delimiter and "
+                "title lines, or load it by itself."
+            )
+            raise refusal(input, cause, Code.MISSING_COLUMN)
+        if self.format.header_line:
+            self._unnamed |= {name for place, name in enumerate(own) if is_unnamed(name, place)}
         wanted = {known.get(column, column): shape for column, shape in own.items()}
         for name, shape in wanted.items():
             self.shapes[name] = _union(self.shapes.get(name, shape), shape)
@@ -142,7 +167,8 @@ class _Survey:
         found = {
             path: self._weigh(path, values)
             for name in names
-            for path, values in _leaves(block.rows[name].alias("value"), (name,))
+            for path, values in leaves(block.rows[name].alias("value"), (name,))
+            if values.count() or not self._is_flat
         }
         return len(block.rows) + len(block.unreadable), block.size, found
 
@@ -169,17 +195,6 @@ def _side_by_side(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
             if len(running) > _THREADS:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
-
-
-def _leaves(values: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series]]:
-    if isinstance(values.dtype, pl.Struct):
-        for member in values.struct.unnest():
-            yield from _leaves(member.alias("value"), (*path, member.name))
-    elif values.dtype.is_nested():
-        lists = values.map.values() if isinstance(values.dtype, pl.Map) else values
-        yield from _leaves(lists.explode(), (*path, EACH))
-    else:
-        yield path, values
 
 
 def _union(first: Any, second: Any) -> Any:

@@ -26,6 +26,11 @@ class Command(SandboxCommand):
         add("--encoding", help="such as windows-1252 (default: utf-8)")
         add("--delimiter", help='one character, or "tab" (default: proposed from the file)')
         add("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2024")
+        add("--decimal-mark", choices=[".", ","], metavar="MARK", help='"." or ",", as in 1.234,5')
+        add("--sheet", help="the sheet to read, if a workbook has several with data")
+        add("--header-line", type=int, metavar="N", help="0 for none (default: proposed)")
+        add("--no-header", dest="header_line", action="store_const", const=0, help="the same as 0")
+        add("--pad-short-rows", action=BooleanOptionalAction, help="missing last cells are null")
         add("--on-change", choices=Dataflow.OnChange.values, help="what a changed file means")
         add(
             "--filter",
@@ -58,7 +63,15 @@ class Command(SandboxCommand):
             dataset=options["dataset"].strip(),
             schema=options["schema"],
             mapping=options["mapping"],
-            format=given("encoding", "delimiter", "date_order"),
+            format=given(
+                "encoding",
+                "delimiter",
+                "date_order",
+                "decimal_mark",
+                "sheet",
+                "header_line",
+                "pad_short_rows",
+            ),
             settings=given(
                 "error_threshold", "on_change", "row_filter", "allows_warnings", "adds_new_columns"
             ),

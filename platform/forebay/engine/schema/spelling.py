@@ -1,0 +1,79 @@
+"""Settles the decimal mark from how whole columns spell numbers, and words what stays open."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import polars as pl
+
+from forebay.engine.convert.numbers import written_with
+from forebay.engine.formats.base import Format
+
+Mark = Literal["", ".", ","]
+# How many values read only with a decimal point ("point", or "grouped" if they also have commas),
+# only with a decimal comma ("comma"), both ways ("1.234", "1,234"), or as no number ("other").
+Tally = Counter[str]
+
+# The share of the proof that settles a setting. The rows that disagree fail.
+CLEAR = 0.9
+
+
+def tally_numbers(texts: pl.Series, format: Format) -> Tally:
+    """Of texts with no space around them."""
+    if format.decimal_mark or format.kind == "json":
+        return Tally()
+    commas, points = (texts.str.contains(sign, literal=True) for sign in ",.")
+    by_point, by_comma = (texts.str.contains(f"^(?:{written_with(mark)})$") for mark in ".,")
+    found = {
+        "point": by_point & ~by_comma & ~commas,
+        "grouped": by_point & ~by_comma & commas,
+        "comma": by_comma & ~by_point,
+        "1.234": by_point & by_comma & points,
+        "1,234": by_point & by_comma & commas,
+        "other": ~by_point & ~by_comma,
+    }
+    tally = Tally({name: int(matches.sum()) for name, matches in found.items()})
+    if format.kind == "excel":
+        # A workbook's own numbers are spelled with whichever mark is set, so they prove nothing.
+        del tally["point"], tally["1.234"]
+    return +tally
+
+
+def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, list[str]]:
+    """The mark that the columns need, if any, and the question that they leave open."""
+    total = sum(tallies.values(), Tally())
+    point, comma = total["point"] + total["grouped"], total["comma"]
+    # Where commas part the cells, a decimal comma is the exception and needs proof.
+    favours_point = format.kind == "delimited" and format.delimiter == ","
+    if point and (favours_point or point >= CLEAR * (point + comma)):
+        return "." if total["grouped"] or total["1,234"] else format.decimal_mark, []
+    if comma and comma >= CLEAR * (point + comma):
+        return ",", []
+    if comma:
+        kinds, problem = (
+            ["point", "grouped", "comma"],
+            "have both decimal points and decimal commas",
+        )
+    else:
+        kinds = ["1,234"] if favours_point else ["1,234", "1.234"]
+        problem = "have a point or a comma that could mark either decimals or thousands"
+    columns = [name for name, tally in tallies.items() if any(tally[kind] for kind in kinds)]
+    question = (
+        f"The numbers in {_named(columns)} {problem}. Say which is the decimal mark with "
+        '--decimal-mark . or --decimal-mark , (the setting "decimal_mark").'
+    )
+    return format.decimal_mark, [question] if columns else []
+
+
+def ask_date_order(columns: Iterable[str]) -> list[str]:
+    names = list(columns)
+    question = (
+        f"The dates in {_named(names)} could have the day or the month first. Say which with "
+        '--date-order dmy or --date-order mdy (the setting "date_order").'
+    )
+    return [question] if names else []
+
+
+def _named(columns: list[str], most: int = 10) -> str:
+    rest = f" and {len(columns) - most:,} more columns" if len(columns) > most else ""
+    return ", ".join(columns[:most]) + rest
