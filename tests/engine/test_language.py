@@ -258,3 +258,11 @@ def test_a_decimal_too_long_for_a_double_fails_its_row(tmp_path):
     mapping = [calculated("a * 1", "out")]
     loaded = run(tmp_path, obj(out=MONEY), "a\n12345678901234567.89\n", mapping=mapping)
     assert loaded.errors() == [[(Code.MAPPING, "out")]]
+
+
+def test_get_values_agrees_with_the_whole_parse():
+    rng = random.Random(2)
+    rows = [{"s": "".join(rng.choices("kk==&& x\n", k=9))} for _ in range(500)]
+    whole = evaluate("str_to_object(s, '=', '&').k", *rows)
+    assert evaluate("get_values(s, 'k', '=', '&')", *rows) == whole
+    assert any(whole)
