@@ -93,7 +93,7 @@ def find_extension(
         if destination in filled or any(blocked):
             continue
         if destination not in existing:
-            fields = merged(fields, _around(node, destination))
+            fields = merged(fields, around(node, destination))
         if asked.get(name) or not copier:
             kind, source = (
                 ("EXPRESSION", hashed(spelt)) if asked.get(name) else ("ATTRIBUTE", spelt)
@@ -145,7 +145,7 @@ def node_at(node: Node, path: Path) -> Node:
     return node
 
 
-def _around(node: Node, path: Path) -> Node:
+def around(node: Node, path: Path) -> Node:
     for step in reversed(path):
         if step == EACH:
             node = {"type": "array", "items": node}

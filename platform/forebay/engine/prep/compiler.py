@@ -77,6 +77,10 @@ class Compiler:
         value = self._read(node, True) if isinstance(node, Reference) else self._compile(node)
         return self._keep(fitted(self._column(value), target), value)
 
+    def type_of(self, node: Node) -> pl.DataType:
+        """In the language's own types."""
+        return self._compile(node).dtype
+
     def output_as(self, node: Node, change: Callable[[Value], Value]) -> Value:
         """Like `output`, for a caller that makes its own use of the language's types."""
         value = self._column(self._compile(node))
@@ -201,7 +205,7 @@ class Compiler:
         if len(failures) == 1 and failures[0].meta.is_column():
             failure = failures[0]
         elif failures:
-            failure, _ = self._program.add(pl.coalesce(failures))
+            failure, _ = self._program.add(pl.coalesce(failures), is_reason=True)
         return Value(column, dtype, failure)
 
     def _column(self, value: Value) -> Value:

@@ -34,7 +34,7 @@ from forebay.engine.prep.tree import (
 )
 from forebay.engine.schema.fields import EACH, MAX_FIELDS, Field, Kind, Path, show_path
 
-__all__ = ["by_name", "check_mapping", "hashed", "masked_columns", "quote_name"]
+__all__ = ["by_name", "check_mapping", "hashed", "masked_columns", "normalise", "quote_name"]
 
 SOURCE_TYPES = ("ATTRIBUTE", "STATIC", "EXPRESSION")
 
@@ -43,12 +43,7 @@ def check_mapping(
     mapping: object, root: Field, columns: Sequence[str] | None = None
 ) -> list[dict[str, str]]:
     """The rules in their stored form. Raises DefinitionError, naming the rule at fault."""
-    if not isinstance(mapping, list) or not 0 < len(mapping) <= MAX_FIELDS:
-        raise DefinitionError(
-            f"A mapping must be a list of 1 to {MAX_FIELDS:,} rules, each with a"
-            ' "sourceType", a "source" and a "destination".'
-        )
-    normalised = [_normalise(rule, number) for number, rule in enumerate(mapping, 1)]
+    normalised = normalise(mapping)
     rules = parse_rules(normalised, root)
     read = readings("json" if columns is None else "delimited", columns)
     if columns is not None:
@@ -61,6 +56,15 @@ def check_mapping(
             _check_constant(rule)
     check_required(rules, root)
     return normalised
+
+
+def normalise(mapping: object) -> list[dict[str, str]]:
+    if not isinstance(mapping, list) or not 0 < len(mapping) <= MAX_FIELDS:
+        raise DefinitionError(
+            f"A mapping must be a list of 1 to {MAX_FIELDS:,} rules, each with a"
+            ' "sourceType", a "source" and a "destination".'
+        )
+    return [_normalise(rule, number) for number, rule in enumerate(mapping, 1)]
 
 
 def by_name(root: Field, columns: Sequence[str] | None) -> list[dict[str, str]]:
