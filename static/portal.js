@@ -1,4 +1,5 @@
-// Pages work without this file. It hides what does not apply and saves a few clicks.
+// Pages work without this file. It hides what does not apply, saves a few clicks, and drives the
+// function picker.
 
 function valueOf(form, name) {
   const input = form.elements[name];
@@ -46,7 +47,10 @@ document.addEventListener("input", ({ target }) => {
   }
 });
 
-document.addEventListener("DOMContentLoaded", showWhatApplies);
+document.addEventListener("DOMContentLoaded", () => {
+  showWhatApplies();
+  document.querySelector(".is-invalid")?.focus();
+});
 
 document.addEventListener("change", ({ target }) => {
   showWhatApplies();

@@ -19,9 +19,9 @@ from apps.orgs.audit import save_change
 from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
-from apps.sources.models import Account, Selection, Survey
+from apps.sources.models import Account, Selection
 from apps.sources.selections import first_input, preview_selection, save_format, select
-from apps.sources.surveys import start_survey
+from apps.sources.surveys import Findings, start_survey
 from apps.sources.uploads import create_upload_selection, discard_uploads, store_upload
 from forebay.engine.formats.base import Format
 from forebay.engine.load import preview_mapping
@@ -75,6 +75,17 @@ def change_format(selection: Selection, format: Format, *, actor: Actor) -> None
         _survey_again(selection, actor)
 
 
+@transaction.atomic
+def answer_questions(draft: Dataflow, answers: Mapping[str, Any], *, actor: Actor) -> None:
+    """Sets the date order or decimal mark that the data left open."""
+    selection = _selection_of(draft)
+    if answers:
+        save_format(selection, replace(selection.format, **answers), actor=actor)
+    # Dates are dates in either order, but the mark decides which columns are numbers.
+    if "decimal_mark" in answers:
+        _survey_again(selection, actor)
+
+
 def preview_rules(
     selection: Selection, plan: Plan, limit: int, *, actor: Actor
 ) -> list[dict[str, Any]]:
@@ -105,9 +116,9 @@ def try_draft(
 def finish_draft(
     draft: Dataflow,
     dataset: Dataset,
-    rules: object,
+    rules: list[dict[str, str]],
     *,
-    date_order: Any,
+    findings: Findings,
     columns: Sequence[str],
     actor: Actor,
 ) -> Run:
@@ -116,16 +127,17 @@ def finish_draft(
     `columns` are those seen in the source, which runs will not report as new.
     """
     selection = _selection_of(draft)
+    format = findings.settled_format(dataset.schema.document, rules)
     if dataset.pk is None:
         schema: Schema = dataset.schema
         if schema.pk is None:
             schema = create_schema(draft.sandbox, dataset.name, schema.definition, actor=actor)
         dataset = create_dataset(dataset.name, schema, actor=actor)
-    if date_order != selection.format.date_order:
-        save_format(selection, replace(selection.format, date_order=date_order), actor=actor)
+    if format != selection.format:
+        save_format(selection, format, actor=actor)
     draft.known_columns = list(columns)
     publish(draft, dataset, rules, actor=actor)
-    Survey.objects.filter(selection=selection).delete()
+    selection.surveys.all().delete()
     return start_run(draft, actor=actor)
 
 
@@ -157,5 +169,6 @@ def _propose_format(selection: Selection, actor: Actor) -> None:
 
 
 def _survey_again(selection: Selection, actor: Actor) -> None:
-    if Survey.objects.filter(selection=selection).exists():
+    selection.surveys.filter(plan__isnull=False).delete()
+    if selection.surveys.exists():
         start_survey(selection, actor=actor)

@@ -64,7 +64,7 @@ class SandboxView(View):
 
     get_needs: ClassVar[Needs | None] = None
     post_needs: ClassVar[Needs | None] = None
-    template: ClassVar[str]
+    template: str
     section: ClassVar[str] = ""
 
     user: User

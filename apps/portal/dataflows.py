@@ -65,11 +65,9 @@ class SettingsForm(Form):
             }
         ),
     )
-    allows_warnings = forms.TypedChoiceField(
+    allows_warnings = forms.ChoiceField(
         label="When a calculated field cannot be worked out",
         choices=[("", "Fail its row"), ("on", "Leave the field empty, with a warning")],
-        coerce=bool,
-        empty_value=False,
         required=False,
         widget=forms.RadioSelect,
     )
@@ -115,6 +113,9 @@ class SettingsForm(Form):
             with refusals():
                 check_filter(text, self.columns)
         return text
+
+    def clean_allows_warnings(self) -> bool:
+        return bool(self.cleaned_data["allows_warnings"])
 
     def clean(self) -> None:
         self.require_where_they_apply("error_threshold")

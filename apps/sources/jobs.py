@@ -10,7 +10,10 @@ from apps.sources.models import Survey, Upload
 from apps.sources.selections import data_inputs
 from apps.sources.uploads import UPLOAD_LIFETIME, discard_uploads
 from forebay.engine.errors import DefinitionError, Failure
+from forebay.engine.formats.propose import parse_format
+from forebay.engine.plan import Plan
 from forebay.engine.schema.infer import infer
+from forebay.engine.schema.settle import settle_format
 
 
 class ReadSurvey(JobKind):
@@ -30,17 +33,25 @@ class ReadSurvey(JobKind):
                 raise Failure("A newer survey has replaced this one.")
 
         try:
-            found = infer(inputs, survey.selection.format, progress)
+            if survey.plan:
+                plan = Plan(**survey.plan | {"format": parse_format(survey.plan["format"])})
+                format, questions = settle_format(inputs, plan, progress)
+            else:
+                found = infer(inputs, survey.selection.format, progress)
+                format, questions = found.format, found.questions
+                row.update(rows=found.rows, schema=found.schema, near_misses=found.near_misses)
         except DefinitionError as error:
             raise Failure(str(error)) from error
         row.update(
             state=Survey.State.DONE,
             percent=100,
-            rows=found.rows,
-            schema=found.schema,
-            date_order=found.date_order,
-            ambiguous_dates=found.ambiguous_dates,
-            near_misses=found.near_misses,
+            proven={name: getattr(format, name) for name in Survey.SETTINGS},
+            questions={
+                name: cause
+                for cause, _, remedy in (text.rpartition(" Say which") for text in questions)
+                for name in Survey.SETTINGS
+                if name in remedy
+            },
         )
 
     def give_up(self, failure: Failure) -> None:

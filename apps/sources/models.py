@@ -65,19 +65,24 @@ class Selection(Resource):
 class Survey(Scoped):
     """What reading a whole selection showed of its columns. It holds no row values."""
 
+    SETTINGS = ("date_order", "decimal_mark")
+
     class State(models.TextChoices):
         READING = "reading"
         DONE = "done"
         FAILED = "failed"
 
-    selection = models.OneToOneField(Selection, models.CASCADE, related_name="survey")
+    selection = models.ForeignKey(Selection, models.CASCADE, related_name="surveys")
+    # The schema, mapping and format whose open settings it settles. Null: it infers a schema.
+    plan = models.JSONField(null=True, blank=True)
     state = models.CharField(max_length=10, choices=State, default=State.READING)
     percent = models.PositiveSmallIntegerField(default=0)
     error = models.TextField(blank=True)
     rows = models.BigIntegerField(default=0)
     schema = OrderedJSONField(default=dict, blank=True)
-    date_order = models.CharField(max_length=3, blank=True)
-    ambiguous_dates = models.JSONField(default=list, blank=True)
+    # By the name of a format's setting: the value that the data proves, or why it proves none.
+    proven = models.JSONField(default=dict, blank=True)
+    questions = models.JSONField(default=dict, blank=True)
     # Text columns that nearly fit a type: {column: [type, values that do not fit]}.
     near_misses = models.JSONField(default=dict, blank=True)
 

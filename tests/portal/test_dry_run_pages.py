@@ -74,7 +74,7 @@ def test_a_draft_is_tried_with_its_answers_and_stays_a_draft(admin):
     assert "A run would succeed" in admin.reload().text
     assert "Received 20 Would be ingested 18 Would fail 1" in admin.text
     assert "outdated" not in admin.text
-    assert "columns have changed" not in admin.text
+    assert 'id="drift"' not in admin.markup
     assert not Dataset.objects.exists()
     admin.submit(go="mapping").submit({"Hash email": "on"})
     work()

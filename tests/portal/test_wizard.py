@@ -86,7 +86,8 @@ def test_a_given_schema_is_matched_by_name(admin, sandbox, target):
     assert "requires emailHash" in admin.submit().text
 
     admin.submit({"Source for emailHash": "email", "Hash emailHash": "on"})
-    assert "Columns not loaded: note #" in admin.text
+    work()
+    assert "Columns not loaded: note #" in admin.reload().text
     run = finish(admin)
 
     dataset = run.dataflow.dataset
@@ -134,14 +135,6 @@ def test_a_field_that_another_dataflow_hashes_starts_hashed(admin):
     assert (admin.value("Hash email"), admin.value("Hash id")) == (["on"], None)
 
 
-def test_ambiguous_dates_are_asked_about(admin):
-    assert "the day or the month first" in to_mapping(admin, b"n,on\n1,02/03/2024\n").submit().text
-
-    run = finish(admin.submit(date_order="dmy"))
-
-    assert stored(run.dataflow.dataset) == [{"n": 1, "on": "2024-03-02"}]
-
-
 def test_an_undecodable_file_can_be_given_its_encoding(admin):
     admin.upload("new-dataflow", filename="a.csv", content="city;n\nMalmö;1\n".encode("latin-1"))
     assert admin.submit().path.endswith("/data/")
@@ -178,6 +171,8 @@ def test_a_preview_shows_mapped_rows_and_saves_nothing(admin):
 
 def test_a_refused_finish_creates_nothing(admin, monkeypatch):
     to_mapping(admin, members_csv(1)).submit()
+    work()
+    admin.reload()
     monkeypatch.setattr("apps.dataflows.drafts.start_run", lambda *_, **__: Run().full_clean())
 
     assert admin.submit().path.endswith("/review/")

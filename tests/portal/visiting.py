@@ -102,7 +102,8 @@ def to_mapping(visitor, content, filename="members.csv", **details):
 
 def finish(visitor):
     assert visitor.path.endswith("/review/"), visitor.text
-    visitor.submit()
+    work()
+    visitor.reload().submit()
     run = factories.finished(Run.objects.latest("pk"))
     assert visitor.path == run.portal_path
     return run

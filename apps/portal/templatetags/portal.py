@@ -1,3 +1,4 @@
+import json
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ from apps.datasets import verdict
 from apps.orgs.models import Resource
 from apps.portal.base import path_to
 from apps.portal.wizard.mappers import spell
-from forebay.engine.prep.registry import FUNCTIONS
+from forebay.engine.prep.catalog import FAMILIES, catalog
 from forebay.engine.schema.fields import Path
 
 register = template.Library()
@@ -92,7 +93,11 @@ def mistake(problem: str, text: object) -> dict[str, str]:
 @register.inclusion_tag("portal/parts/function_picker.html")
 def function_picker(columns: Sequence[str | Path] | None) -> dict[str, Any]:
     paths = ((each,) if isinstance(each, str) else each for each in columns or ())
-    return {"functions": FUNCTIONS.values(), "columns": [spell(path) for path in paths]}
+    functions = [
+        (each, FAMILIES[each.family], json.dumps(each.result, ensure_ascii=False))
+        for each in catalog()
+    ]
+    return {"functions": functions, "columns": [spell(path) for path in paths]}
 
 
 @register.filter

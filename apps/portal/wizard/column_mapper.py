@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.http import QueryDict
 
 from apps.datasets.models import Schema
 from apps.datasets.schemas import build_schema
@@ -50,6 +51,13 @@ class ColumnMapper(Mapper):
         super().__init__(sample, state)
         self.survey = survey
         self.fields = dict(outer_fields(parse_schema(survey.schema)))
+
+    def read(self, posted: QueryDict) -> None:
+        super().read(posted)
+        for path, field in self.fields.items():
+            # A type that was left alone follows the inference, if that is made again.
+            if (choice := self.choices.get(key_of(path), {})).get("type") == field.kind:
+                choice["type"] = ""
 
     def columns(self) -> list[str]:
         return with_parents(list(self.fields))

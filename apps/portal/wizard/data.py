@@ -20,7 +20,7 @@ from apps.sources.selections import preview_selection, sheets_of
 from forebay.engine.formats.propose import parse_format
 
 DATE_ORDERS = [("dmy", "Day first"), ("mdy", "Month first")]
-DECIMAL_MARKS = [(".", "Point: 1,234.5"), (",", "Comma: 1.234,5")]
+DECIMAL_MARKS = [(".", "Point (1.5)"), (",", "Comma (1,5)")]
 
 
 class FormatForm(Form):
@@ -83,8 +83,9 @@ class FormatForm(Form):
         super().__init__(data, initial=initial)
         self.stored = stored = selection.format
         if sheets:
+            initial.setdefault("kind", "excel")
             names = dict.fromkeys(filter(None, [*sheets, stored.sheet]))
-            choices = [("", "The only one with data"), *((name, name) for name in names)]
+            choices = [("", "Not set"), *((name, name) for name in names)]
             self.fields["sheet"].widget = forms.Select(choices=choices)
         aliases = [(alias, f"{alias} is read as {name}") for alias, name in stored.aliases]
         optional = [(name, name) for name in stored.optional_columns]
@@ -128,6 +129,7 @@ class FormatView(SampledView):
             "sample": self.sample,
             "grid": self.sample_grid,
             "source_problem": self.source_problem,
+            "needs_sheet": len(self.sheets) > 1 and not self.dataflow.selection.format_settings,
         }
 
     def save_format(self, form: FormatForm) -> bool:

@@ -1,9 +1,11 @@
 """The details step. Its answers take effect only when the draft is finished."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from django import forms
+from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
 from apps.alerts.models import Rule
@@ -20,7 +22,7 @@ from apps.portal.dataflows import SettingsForm
 from apps.portal.forms import JsonSchemaField
 from apps.portal.wizard.steps import Step
 from apps.sources.models import Survey
-from apps.sources.surveys import start_survey
+from apps.sources.surveys import Findings, start_survey
 
 _NEW_SCHEMA = [
     ("infer", "A new dataset, with a schema inferred from the data"),
@@ -123,17 +125,22 @@ class DetailsStep(Step):
         self.remember(details=form.answers())
         if form.is_valid():
             with form.reporting():
-                self._begin(form.cleaned_data)
+                self._begin(form)
         if form.errors and not self.is_going_back:
             return self.page(form=form)
         return self.go_to(self.wanted_step)
 
-    def _begin(self, given: dict[str, Any]) -> None:
+    def _begin(self, form: DetailsForm) -> None:
+        given = form.cleaned_data
         if given.get("email"):
             user = User.objects.get(pk=self.user.pk)
             update_profile(user, email=given["email"], name=user.name)
         update_dataflow(self.dataflow, name=given["name"], actor=self.actor)
-        selection = self.dataflow.selection
-        usable = Survey.objects.filter(selection=selection).exclude(state=Survey.State.FAILED)
-        if given["target"] == "infer" and not usable.exists():
-            start_survey(selection, actor=self.actor)
+        findings = Findings(self.dataflow.selection, infers=given["target"] == "infer")
+        if schema := form.given_schema():
+            # So that the mapping's first preview already reads dates and numbers rightly.
+            with suppress(ValidationError):
+                rules = self.field_mapper(schema).build()[1]
+                findings.start_check(schema.document, rules, actor=self.actor)
+        elif not findings.inference or findings.inference.state == Survey.State.FAILED:
+            start_survey(self.dataflow.selection, actor=self.actor)

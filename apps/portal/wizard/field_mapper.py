@@ -121,7 +121,11 @@ class FieldMapper(Mapper):
         return found
 
     def rows(self) -> list[Line]:
-        return [self._row(path) for path in self.fields]
+        rows = [self._row(path) for path in self.fields]
+        filled = {row["path"] for row in rows if row["name"]}
+        for row in rows:
+            row["comes_whole"] = any(row["path"][:end] in filled for end in range(len(row["path"])))
+        return rows
 
     def _row(self, path: Path) -> Line:
         field, suggested = self.fields[path], self._suggested.get(path, {"name": "", "doubt": ""})
@@ -156,7 +160,8 @@ class FieldMapper(Mapper):
         made: dict[str | int, Rule] = {
             row["key"]: self._rule(row) for row in self.rows() if row["name"].strip()
         }
-        made |= enumerate(self.extras)
+        for number, extra in enumerate(self.extras):
+            made[number] = {part: text for part, text in extra.items() if part != "type"}
         if not made:
             raise ValidationError("No column is named like a field. Choose a source for one.")
         rank = {posted: number for number, posted in enumerate(self._saved)}

@@ -1,6 +1,7 @@
 """The mapping step, and a finished dataflow's mapping."""
 
 import re
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,8 +11,7 @@ from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
-from apps.dataflows import selectors
-from apps.dataflows.drafts import preview_rules
+from apps.dataflows.drafts import answer_questions, preview_rules
 from apps.dataflows.plans import with_settings
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
@@ -20,18 +20,19 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Context
 from apps.portal.grids import Grid, Row, problem_text
 from apps.portal.wizard.column_mapper import TYPE_CHOICES, ColumnMapper
-from apps.portal.wizard.data import DATE_ORDERS
+from apps.portal.wizard.data import DATE_ORDERS, DECIMAL_MARKS
 from apps.portal.wizard.details import DetailsForm
 from apps.portal.wizard.field_mapper import FieldMapper
 from apps.portal.wizard.mappers import Mapper
 from apps.portal.wizard.steps import SampledView, Step
 from apps.sources.models import Survey
+from apps.sources.surveys import Findings
 from forebay.engine.formats.base import Format
 from forebay.engine.plan import Plan
 from forebay.engine.prep.mapping import check_mapping
-from forebay.engine.schema.fields import Kind, show_path
 
 PREVIEW_ROWS = 20
+_OPTIONS = {"date_order": DATE_ORDERS, "decimal_mark": DECIMAL_MARKS}
 
 
 class MappingView(SampledView):
@@ -40,10 +41,6 @@ class MappingView(SampledView):
     @property
     def format(self) -> Format:
         return self.dataflow.selection.format
-
-    @property
-    def is_nested(self) -> bool:
-        return self.format.kind in ("json", "parquet")
 
     def source_columns(self) -> list[str] | None:
         return self.sample_columns
@@ -153,42 +150,59 @@ class DraftMappingView(MappingView, Step):
         return DetailsForm(answers, self.dataflow, self.actor, self.sample_columns)
 
     @cached_property
-    def survey(self) -> Survey | None:
-        if self.details.cleaned_data["target"] != "infer":
-            return None
-        return Survey.objects.filter(selection=self.dataflow.selection).first()
+    def findings(self) -> Findings:
+        infers = self.details.cleaned_data["target"] == "infer"
+        return Findings(self.dataflow.selection, infers=infers)
 
     @property
-    def answer(self) -> str:
-        """Each kind of mapper keeps its own choices, so that switching loses neither."""
-        return "columns" if self.survey else "fields"
+    def answers(self) -> dict[str, Any]:
+        """To the open questions about the format, as posted."""
+        posted = {name: self.request.POST.get(name, "") for name in self.findings.questions}
+        return {name: value for name, value in posted.items() if value in dict(_OPTIONS[name])}
 
-    @cached_property
+    @property
     def format(self) -> Format:
-        stored = self.dataflow.selection.format
-        proven = self.survey and self.survey.date_order
-        order: Any = stored.date_order or proven or self.dataflow.answers.get("date_order", "")
-        return replace(stored, date_order=order)
+        return replace(self.findings.format, **self.answers)
+
+    def questions(self) -> list[Context]:
+        return [
+            {
+                "name": name,
+                "text": text,
+                "options": _OPTIONS[name],
+                "chosen": self.answers.get(name),
+            }
+            for name, text in self.findings.questions.items()
+        ]
 
     def detour(self) -> HttpResponse | None:
         """Makes the mapper, or leads to what must come first."""
         if not self.details.is_valid():
             return self.go_to("details")
-        state = self.dataflow.answers.get(self.answer, {})
+        inference = self.findings.inference
         if schema := self.details.given_schema():
-            self.mapper = mapper = FieldMapper(schema, self.sample_grid, state, self.is_nested)
-            if schema.pk:
-                others = selectors.dataflows().filter(target__dataset__schema=schema)
-                mapper.hash_like([rule for other in others for rule in other.rules])
-        elif not self.survey:
+            self.mapper = self.field_mapper(schema)
+        elif not inference:
             return self.go_to("details")
-        elif self.survey.state == Survey.State.DONE:
-            self.mapper = ColumnMapper(self.survey, self.sample_grid, state)
+        elif inference.state == Survey.State.DONE:
+            state = self.dataflow.answers.get("columns", {})
+            self.mapper = ColumnMapper(inference, self.sample_grid, state)
         else:
-            return (
-                self.page(survey=self.survey) if self.step == "mapping" else self.go_to("mapping")
-            )
+            return self.waiting(inference) if self.step == "mapping" else self.go_to("mapping")
         return None
+
+    def waiting(self, survey: Survey) -> HttpResponse:
+        self.template = "wizard/survey"
+        return self.page(survey=survey)
+
+    def start_check(self) -> None:
+        """Takes the posted answers, and has the data checked against the mapping as it stands."""
+        answer_questions(self.dataflow, self.answers, actor=self.actor)
+        # The mapping step explains a mapping that is refused.
+        with suppress(ValidationError):
+            schema, rules = self.checked()
+            del self.findings
+            self.findings.start_check(schema.document, rules, actor=self.actor)
 
     def plan(self, schema: Schema, rules: list[dict[str, str]]) -> Plan:
         answered = copy(self.dataflow)
@@ -196,49 +210,36 @@ class DraftMappingView(MappingView, Step):
         return with_settings(Plan(schema.document, rules, self.format), answered)
 
     def source_columns(self) -> list[str] | None:
-        if self.survey:
-            return None if self.format.kind == "json" else list(self.survey.schema["properties"])
+        if (inference := self.findings.inference) and self.format.kind != "json":
+            return list(inference.schema["properties"])
         return super().source_columns()
-
-    def checked(self) -> tuple[Schema, list[dict[str, str]]]:
-        schema, rules = super().checked()
-        if not self.format.date_order and self._keeps_ambiguous_dates():
-            raise ValidationError("Say whether the dates have the day or the month first.")
-        return schema, rules
-
-    def _keeps_ambiguous_dates(self) -> bool:
-        ambiguous = self.survey.ambiguous_dates if self.survey else []
-        return bool(ambiguous) and any(
-            row["keep"] and not row.get("hash") and row["type"] != Kind.STRING
-            for row in self.mapper.rows()
-            if any(name.partition("[*]")[0] == show_path(row["path"]) for name in ambiguous)
-        )
 
 
 class MappingStep(DraftMappingView):
     template, step = "wizard/mapping", "mapping"
 
     def context(self) -> Context:
-        return super().context() | {
-            "ambiguous_dates": self.survey and self.survey.ambiguous_dates,
-            "date_orders": DATE_ORDERS,
-            "date_order": self.format.date_order,
-        }
+        return super().context() | {"questions": self.questions()}
 
     def show(self) -> HttpResponse:
-        return self.detour() or self.mapping_page()
+        if detour := self.detour():
+            return detour
+        check = self.findings.check
+        if not self.findings.inference and check and check.state == Survey.State.READING:
+            return self.waiting(check)
+        return self.mapping_page()
 
     def submit(self) -> HttpResponse:
         posted = self.request.POST
+        if "waiting" in posted:
+            return self.go_to(self.wanted_step if self.is_going_back else "mapping")
         if detour := self.detour():
             return self.go_to(self.wanted_step) if self.is_going_back else detour
         self.mapper.read(posted)
-        answers: dict[str, Any] = {self.answer: self.mapper.state}
-        if (order := posted.get("date_order")) in dict(DATE_ORDERS):
-            answers["date_order"] = order
+        # A preview follows every change, which would flood the audit log if it were saved.
         if "preview" in posted or "hash" in posted:
-            # A preview follows every change, which would flood the audit log if it were saved.
-            self.dataflow.answers |= answers
             return self.mapping_page()
-        self.remember(**answers)
+        # Each kind of mapper keeps its own choices, so that switching loses neither.
+        self.remember(**{"columns" if self.findings.inference else "fields": self.mapper.state})
+        self.start_check()
         return self.go_to(self.wanted_step)

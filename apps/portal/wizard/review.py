@@ -9,6 +9,7 @@ from apps.dataflows.drafts import finish_draft, try_draft
 from apps.portal.base import Action
 from apps.portal.dry_runs import dry_run_context
 from apps.portal.wizard.mapping import DraftMappingView
+from apps.sources.models import Survey
 
 
 class ReviewStep(DraftMappingView):
@@ -23,6 +24,14 @@ class ReviewStep(DraftMappingView):
             return self.go_to("mapping")
         given = self.details.cleaned_data
         schema = self.mapper.build()[0]
+        check = self.findings.check
+        if not check or not self.findings.covers(schema.document, outcome["rules"]):
+            return self.go_to("mapping")
+        if check.state != Survey.State.DONE:
+            return self.waiting(check)
+        if questions := self.questions():
+            self.template = "wizard/questions"
+            return self.page(questions=questions)
         plan = self.plan(schema, outcome["rules"])
         return self.page(
             **outcome,
@@ -41,6 +50,9 @@ class ReviewStep(DraftMappingView):
             return self.go_to(self.wanted_step)
         if detour := self.detour():
             return detour
+        if "waiting" in self.request.POST:
+            self.start_check()
+            return self.go_to("review")
         try:
             schema, rules = self.checked()
             with transaction.atomic():
@@ -51,7 +63,7 @@ class ReviewStep(DraftMappingView):
                     self.dataflow,
                     self.details.dataset_for(schema),
                     rules,
-                    date_order=self.format.date_order,
+                    findings=self.findings,
                     columns=self.mapper.columns(),
                     actor=self.actor,
                 )
@@ -67,9 +79,11 @@ class TryDraft(DraftMappingView, Action):
     def perform(self) -> HttpResponse:
         if detour := self.detour():
             return detour
+        schema, rules = self.checked()
+        self.findings.settled_format(schema.document, rules)
         try_draft(
             self.dataflow,
-            self.plan(*self.checked()),
+            self.plan(schema, rules),
             settings=self.details.settings,
             columns=self.mapper.columns(),
             actor=self.actor,

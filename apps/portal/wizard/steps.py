@@ -6,11 +6,14 @@ from typing import Any, ClassVar
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse, HttpResponseBase
 
+from apps.dataflows import selectors
 from apps.dataflows.services import update_dataflow
+from apps.datasets.models import Schema
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context, Needs
 from apps.portal.dataflows import DataflowView
 from apps.portal.grids import Grid
+from apps.portal.wizard.field_mapper import FieldMapper
 from apps.sources.selections import preview_selection
 from forebay.engine.formats.preview import Preview
 
@@ -42,13 +45,18 @@ class SampledView(DataflowView):
         is_json = self.dataflow.selection.format.kind == "json"
         return self.sample.columns if self.sample and not is_json else None
 
+    @property
+    def is_nested(self) -> bool:
+        return self.dataflow.selection.format.kind in ("json", "parquet")
+
     @cached_property
     def sample_grid(self) -> Grid:
         return Grid.of(self.sample.rows, self.sample.columns) if self.sample else Grid([])
 
 
 class Step(SampledView):
-    get_needs = post_needs = BUILDS
+    get_needs: ClassVar[Needs | None] = BUILDS
+    post_needs = BUILDS
     state = ""
     step: ClassVar[str]
 
@@ -58,6 +66,14 @@ class Step(SampledView):
 
     def context(self) -> Context:
         return super().context() | progress(self.step)
+
+    def field_mapper(self, schema: Schema) -> FieldMapper:
+        state = self.dataflow.answers.get("fields", {})
+        mapper = FieldMapper(schema, self.sample_grid, state, self.is_nested)
+        if schema.pk:
+            others = selectors.dataflows().filter(target__dataset__schema=schema)
+            mapper.hash_like([rule for other in others for rule in other.rules])
+        return mapper
 
     def remember(self, **answers: Any) -> None:
         update_dataflow(self.dataflow, answers=self.dataflow.answers | answers, actor=self.actor)
