@@ -5,15 +5,17 @@ name, nested calls would grow exponentially.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import polars as pl
 
 # Bytes that one calculated value, and all the steps over one slice of rows, may take.
 MAX_VALUE_BYTES = 16 * 2**20
 MAX_SLICE_BYTES = 96 * 2**20
-_ROW_BYTES = 64  # Allowed per row for any step: a digest is long even if its text is short.
+_ROW_BYTES = 64  # Allowed per row for any text: a digest is long even if its input is short.
+_FIXED_BYTES = 16  # And for a number, or a reason that all its rows share.
 
 
 class OverBudget(Exception):
@@ -25,6 +27,7 @@ class _Stage:
     steps: list[pl.Expr] = field(default_factory=list)
     operands: Counter[str] = field(default_factory=Counter)
     sizes: list[str] = field(default_factory=list)
+    row_bytes: int = 0
 
 
 class Program:
@@ -34,7 +37,9 @@ class Program:
         self._stages: list[_Stage] = []
         self._outputs = Counter[str]()
 
-    def add(self, expr: pl.Expr, size: pl.Expr | None = None) -> tuple[pl.Expr, pl.DataType]:
+    def add(
+        self, expr: pl.Expr, size: pl.Expr | None = None, *, is_reason: bool = False
+    ) -> tuple[pl.Expr, pl.DataType]:
         """Adds a step, and gives its column and type. `size` is a step that predicts its bytes."""
         # Inside `list.filter`, an element counts as a column with no name.
         operands = [name for name in expr.meta.root_names() if name]
@@ -48,7 +53,11 @@ class Program:
             self._stages.append(_Stage())
         stage = self._stages[depth]
         stage.steps.append(expr.alias(name))
-        stage.operands.update(operands)
+        if is_reason or _is_fixed(self._types[name]):
+            stage.row_bytes += _FIXED_BYTES
+        else:
+            stage.row_bytes += _ROW_BYTES
+            stage.operands.update(operands)
         stage.sizes += sizes
         return pl.col(name), self._types[name]
 
@@ -59,21 +68,26 @@ class Program:
     def run(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with every step's column. Raises OverBudget before it would pass the budget."""
         spent = 0.0
+        # Measuring text takes a pass over it.
+        size_of = cache(lambda name: rows[name].estimated_size())
         for stage in self._stages:
-            expected: float = _ROW_BYTES * rows.height * len(stage.steps)
-            expected += _size(rows, stage.operands)
+            expected: float = stage.row_bytes * rows.height
+            expected += _size(size_of, stage.operands)
             expected += sum(float(rows[name].sum()) for name in stage.sizes)
             if spent + expected > MAX_SLICE_BYTES:
                 raise OverBudget
             before = rows.width
-            # The lazy engine calculates once what a step and its failure have in common.
             rows = rows.lazy().with_columns(stage.steps).collect(engine="in-memory")
-            spent += rows[:, before:].estimated_size()
+            spent += sum(map(size_of, rows.columns[before:]))
         copies = self._outputs - Counter(self._outputs.keys())
-        if spent + _size(rows, copies) > MAX_SLICE_BYTES:
+        if spent + _size(size_of, copies) > MAX_SLICE_BYTES:
             raise OverBudget
         return rows
 
 
-def _size(rows: pl.DataFrame, columns: Counter[str]) -> float:
-    return sum(rows[name].estimated_size() * times for name, times in columns.items())
+def _size(size_of: Callable[[str], float], columns: Counter[str]) -> float:
+    return sum(size_of(name) * times for name, times in columns.items())
+
+
+def _is_fixed(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
