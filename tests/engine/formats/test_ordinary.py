@@ -26,7 +26,7 @@ from forebay.engine.schema.infer import infer
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.schema.settle import settle_format
 from tests.engine.formats.reading import in_memory, parquet_bytes, read, refusal
-from tests.engine.loading import DATE, DOUBLE, KEY, TEXT, Loaded, obj
+from tests.engine.loading import DATE, DOUBLE, INTEGER, KEY, MONEY, TEXT, Loaded, obj, run
 
 EXCEL = Format(kind="excel")
 SCHEMA = obj(zip=TEXT, amount=DOUBLE, day=DATE)
@@ -89,7 +89,7 @@ FORMS = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "rows end in a delimiter": CLEAN.replace("\n", ",\n").replace("day,", "day"),
     "header ends in a delimiter": CLEAN.replace("day", "day,"),
-    "spaces": CLEAN.replace(",", ", "),
+    "spaces": CLEAN.replace(",", ", ").replace(" -2", '"-2"'),
     "german": "zip;amount;day\n00420;1.234,5;15.03.2024\nE1;-2;02.01.2024\n",
     "american": 'zip,amount,day\n00420,"1,234.50",3/15/2024\nE1,-2,1/2/2024\n',
     "words": "zip|amount|day\n00420|1\u00a0234,5|Fri, March 15th, 2024\nE1|\u22122|2-Jan-2024\n",
@@ -229,3 +229,21 @@ def test_rows_come_back_wherever_pieces_end(seed):
         got = read(content, "a b c", format, size=chance.randrange(40, 200))
         assert got.rows == [row for row in rows if any(row)]
         assert got == read(content, "a b c", format)
+
+
+@pytest.mark.parametrize(
+    ("field", "mark", "texts", "kept"),
+    [
+        (INTEGER, "", ["7300000000000000111", "", "9" * 19], [7300000000000000111, None]),
+        (MONEY, "", ["1.239", "0.000480000000000000000071"], []),
+        (DATE, "", ["2031-04-09", "0000-00-00", "2029-00-17"], ["2031-04-09"]),
+        (DOUBLE, "", ["1.5", "1,5", "1,234"], [1.5]),
+        (DOUBLE, ",", ["1.5", "1,5", "1.234", "12.34,5"], [1.5, 1234]),
+        (DOUBLE, ".", ["1.5", "1,5", "1,234"], [1.5, 1234]),
+    ],
+)
+def test_value_that_would_change_fails_its_row(tmp_path, field, mark, texts, kept):
+    content = "n;v\n" + "".join(f"1;{text}\n" for text in texts)
+    loaded = run(tmp_path, obj(v=field), content, delimiter=";", decimal_mark=mark)
+    assert [record.get("v") for record in loaded.records()] == kept
+    assert loaded.outcome.rejected == len(texts) - len(kept)

@@ -53,7 +53,7 @@ def convert_columns(
         else:
             target = dtype_of(field)
             # The mark is for what a file spelled, not for a number that is read by its digits.
-            mark = (
+            mark: str = (
                 format.decimal_mark if target.is_numeric() and not source.dtype.is_numeric() else ""
             )
             source = _as_read(source, target).alias("value")

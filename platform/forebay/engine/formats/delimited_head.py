@@ -54,12 +54,12 @@ def read_header(text: Text, format: Format) -> tuple[list[str], Dialect]:
 
 
 def _is_spaced(text: Text, dialect: Dialect) -> bool:
-    """Whether every delimiter in the first lines has a space after it, as in `id, name`."""
+    """Whether a space or a quote follows each delimiter in the first lines, as in `id, name`."""
     delimiter = dialect.delimiter
     if delimiter == b" " or delimiter + b" " not in text.buffer[:HEAD].partition(b"\n")[0]:
         return False
     lines = b"\n".join(first_lines(text).split(b"\n", _FIRST_ROWS)[:_FIRST_ROWS])
-    bare = re.sub(rb'"[^"]*"', b"x", lines)
+    bare = re.sub(rb'"[^"]*"', b" ", lines)
     return not re.search(re.escape(delimiter) + rb"[^ \r\n%s]" % re.escape(delimiter), bare)
 
 

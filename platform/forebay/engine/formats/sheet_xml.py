@@ -166,7 +166,8 @@ def _identifiers(cells: pl.DataFrame, masks: dict[str, str]) -> pl.DataFrame:
         | (pl.col("style").is_in(list(masks)) & value.str.contains("^[0-9]+$")),
     )
     texts = [
-        _masked(digits, masks.get(style, "")) for digits, style in exact["value", "style"].rows()
+        _masked(digits, masks.get(style, ""))
+        for digits, style in exact.select("value", "style").rows()
     ]
     return exact.select("row", "place").with_columns(text=pl.Series(texts, dtype=pl.String))
 
