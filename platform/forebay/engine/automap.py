@@ -253,9 +253,9 @@ def _misfit(source: _Source, target: _Target) -> tuple[str, float]:
         return "", 0
     if field.kind is not Kind.STRING:
         failed = len(texts)
-        for order in ("dmy", "mdy"):
+        for format in (Format(date_order="dmy", decimal_mark=","), Format(date_order="mdy")):
             if failed:
-                [column] = convert_columns([pl.Series(texts)], [field], Format(date_order=order))
+                [column] = convert_columns([pl.Series(texts)], [field], format)
                 failed = min(failed, sum(len(miss.rows) for miss in column.misses))
         what = f"do not convert to {field.kind}"
     elif field.enum is not None:
