@@ -29,6 +29,7 @@ def loaded(visitor):
 def test_what_the_data_proves_is_adopted(admin, details):
     to_mapping(admin, b"on;sum\n02/03/2024;1.234\n31/03/2024;2,5\n", **details)
     assert "2024-03-02" in admin.text
+    assert "Check this match" not in admin.text
 
     assert "day first, decimal comma" in settled(admin.submit()).text
 

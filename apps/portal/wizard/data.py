@@ -83,7 +83,7 @@ class FormatForm(Form):
         super().__init__(data, initial=initial)
         self.stored = stored = selection.format
         if sheets:
-            initial.setdefault("kind", "excel")
+            self.initial = {"kind": "excel", **initial}
             names = dict.fromkeys(filter(None, [*sheets, stored.sheet]))
             choices = [("", "Not set"), *((name, name) for name in names)]
             self.fields["sheet"].widget = forms.Select(choices=choices)

@@ -123,8 +123,13 @@ class FieldMapper(Mapper):
     def rows(self) -> list[Line]:
         rows = [self._row(path) for path in self.fields]
         filled = {row["path"] for row in rows if row["name"]}
+        parents = {path[:end] for path in filled for end in range(len(path))}
         for row in rows:
-            row["comes_whole"] = any(row["path"][:end] in filled for end in range(len(row["path"])))
+            path = row["path"]
+            if path in parents:
+                row["placeholder"] = "Field by field, below"
+            elif any(path[:end] in filled for end in range(len(path))):
+                row["placeholder"] = "From the whole list"
         return rows
 
     def _row(self, path: Path) -> Line:
