@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from apps.dataflows.runs import start_dry_run
 from apps.dataflows.services import create_draft
 from apps.datasets.schemas import add_identity
 from apps.orgs.credentials import create_client, issue_token
@@ -9,7 +10,7 @@ from apps.sources.accounts import create_account
 from apps.sources.selections import save_format, select
 from apps.sources.surveys import start_survey
 from forebay.engine.formats.base import Format
-from tests.factories import dataflow_from, members_csv, operator, run_to_end
+from tests.factories import MEMBER_MAPPING, dataflow_from, members_csv, operator, run_to_end
 
 
 def api_headers(sandbox, preset="engineer"):
@@ -29,8 +30,16 @@ def populate(sandbox, s3):
     account = create_account(sandbox, "s3", "Loyalty bucket", settings, actor=actor)
     s3.put(bucket, "loyalty/members.csv", members_csv(996, 4))
     selection = select(account, f"/{bucket}/loyalty/", actor=actor)
-    dataflow = dataflow_from(selection, error_threshold=10)
+    # One row's tier cannot be calculated, which is a warning.
+    tier = {
+        "sourceType": "EXPRESSION",
+        "source": 'id == "m1" ? 1 / 0 : tier',
+        "destination": "tier",
+    }
+    mapping = [rule for rule in MEMBER_MAPPING if rule["destination"] != "tier"] + [tier]
+    dataflow = dataflow_from(selection, mapping=mapping, error_threshold=10, allows_warnings=True)
     run = run_to_end(dataflow)
+    start_dry_run(dataflow, actor=actor)
 
     drafted = select(account, f"/{bucket}/loyalty/members.csv", actor=actor)
     save_format(drafted, Format(), actor=actor)

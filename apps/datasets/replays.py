@@ -75,5 +75,7 @@ def replaying(
                 # Fails if anything else has taken these files, so no row can land twice.
                 apply(Change(dataset.quarantine, remove=files, replaced_by=batch))
                 batch.replaced_files = len(files)
+                closed = sum(f.rows for f in files) - sum(f.rows for f in outcome.quarantine)
+                batch.replaced_rows = closed
                 store(batch, outcome)
             yield outcomes

@@ -37,9 +37,12 @@ def composed(schema_class: str, field_groups: list[str]) -> Node:
     return {"type": "object", "allOf": [{"$ref": ref} for ref in (schema_class, *field_groups)]}
 
 
-def create_schema(sandbox: Sandbox, name: str, definition: Any, *, actor: Actor) -> Schema:
+def create_schema(
+    sandbox: Sandbox, name: str, definition: Any, *, inferred: bool = False, actor: Actor
+) -> Schema:
     actor.require(Permission.MANAGE_SCHEMAS, sandbox)
     schema = build_schema(sandbox, name, definition)
+    schema.is_inferred = inferred
     save_change(actor, schema)
     return schema
 
@@ -52,13 +55,13 @@ def build_schema(sandbox: Sandbox, name: str, definition: Any) -> Schema:
 
 
 @transaction.atomic
-def update_schema(schema: Schema, definition: Any, *, actor: Actor) -> None:
+def update_schema(schema: Schema, definition: Any, *, inferred: bool = False, actor: Actor) -> None:
     actor.require(Permission.MANAGE_SCHEMAS, schema.sandbox)
     # No first batch may land between the check and the save.
     take_turn()
     stored = Schema.objects.get(pk=schema.pk)
     _define(schema, definition)
-    root = schema.root
+    schema.is_inferred, root = inferred, schema.root
     if holds_data(schema):
         if schema.behaviour != stored.behaviour:
             raise ValidationError(

@@ -44,7 +44,7 @@ def test_run_gives_its_counts_and_links_to_its_failed_records(get, world):
 
     copy, promotion = run["activities"]
     assert run["metrics"]["statusSummary"]["status"] == "success"
-    assert list(run["metrics"]["recordSummary"].values()) == [1000, 996, 4, 0, 0]
+    assert list(run["metrics"]["recordSummary"].values()) == [1000, 996, 4, 1, 0]
     assert copy["recordSummary"] == {"inputRecordCount": 1000, "outputRecordCount": 1000}
     extensions = promotion["statusSummary"]["extensions"]
     assert [(error["code"], error.get("recordCount")) for error in extensions["errors"]] == [
@@ -56,6 +56,9 @@ def test_run_gives_its_counts_and_links_to_its_failed_records(get, world):
     assert len(download) == int(file["length"])
     assert [json.loads(line)["_line"] for line in download.splitlines()] == [998, 999, 1000, 1001]
     assert b"shop.example" not in download
+    assert [each["code"] for each in extensions["warnings"]] == ["MAPPER-3700-199"]
+    [file] = get(extensions["manifest"]["warningRecords"]).json()["data"]
+    assert [row["id"] for row in lines(get(file["_links"]["self"]["href"]))] == ["m1"]
     [file] = get(promotion["fileSummary"]["extensions"]["manifest"]["fileInfo"]).json()["data"]
     assert lines(get(file["_links"]["self"]["href"]))[0]["path"].endswith("/loyalty/members.csv")
 

@@ -157,3 +157,29 @@ def test_failed_rows_come_back_by_correction_and_by_a_new_mapping(forebay, tmp_p
         (1, 0),
     ]
     assert [row["points"] for row in output(forebay, "export", "Members")] == [1, 2, None]
+
+
+def test_mapping_alone_gives_a_schema_with_only_its_destinations(forebay, tmp_path, members):
+    (tmp_path / "a.csv").write_bytes(members_csv(1))
+
+    ingest(forebay, tmp_path / "a.csv", *members[2:])
+
+    [row] = output(forebay, "export", "Members")
+    assert (list(row), row["points"]) == (["id", "emailHash", "tier", "points"], 1)
+
+
+def test_failed_first_try_is_inferred_afresh_and_drift_has_its_options(forebay, tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    (folder / "a.csv").write_text("id;tier\n1;gold, old\n")
+    ingest(forebay, folder, "--delimiter", ",", "--header-line", 1, code=1)
+    ingest(forebay, folder)
+    (folder / "b.csv").write_text("key;other\n2;x\n")
+
+    assert ingest(forebay, folder, code=1)["errors"][0]["code"] == "INGEST-1908-400"
+    ingest(forebay, folder, "--alias", "key=id", "--optional", "tier")
+
+    assert output(forebay, "export", "Members") == [
+        {"id": 1, "tier": "gold, old"},
+        {"id": 2, "tier": None},
+    ]

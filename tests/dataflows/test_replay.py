@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from apps.dataflows.services import set_mapping, update_dataflow
 from apps.datasets.diagnostics import failed_rows, failed_rows_csv, json_lines
 from apps.datasets.revert import revert_batch
 from apps.datasets.schemas import update_schema
+from apps.monitoring.selectors import totals
 from apps.sources.models import Upload
 from apps.sources.selections import save_format
 from forebay.engine.formats.base import Format
@@ -90,6 +92,12 @@ def test_mended_rows_land_once_however_often_replay_is_pressed(dataflow, run):
     assert ids(dataflow) == ["a", "b"]
     assert (run.failed, open_rows(run), open_rows(dataflow)) == (3, 2, 2)
     assert [row["_line"] for row in still_failed(run)] == [4, 5]
+    assert totals(timedelta(days=1)) == {
+        "received": 4,
+        "ingested": 2,
+        "failed": 2,
+        "runs_failed": 0,
+    }
 
 
 def test_rows_land_after_the_schema_is_mended_and_open_ones_show_todays_errors(dataflow, run):

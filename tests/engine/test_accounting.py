@@ -17,12 +17,13 @@ ROWS = st.lists(
 )
 
 
-def fate(id, n):
-    if isinstance(n, list):
+def fate(id, n, as_json):
+    # A row that does not parse cannot be filtered.
+    if n == [1] and not as_json:
         return "rejected"
     if id == "drop":
         return "skipped"
-    return "rejected" if id is None or n == "x" else "accepted"
+    return "rejected" if id is None or n in ("x", [1]) else "accepted"
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -42,9 +43,10 @@ def test_each_row_has_exactly_one_fate(rows, piece_size, as_json):
         for position in getattr(verdict, name)[POSITION]
     )
 
-    fates = [fate(*row) for row in rows]
+    fates = [fate(*row, as_json) for row in rows]
     assert found == list(enumerate(fates, 1 if as_json else 2))
     outcome = pipeline.outcome
     assert outcome.received == len(rows)
     assert (outcome.rejected, outcome.skipped) == (fates.count("rejected"), fates.count("skipped"))
-    assert outcome.warned == sum(n in (3, "x") and id != "drop" for id, n in rows)
+    no_half = (3, "x", [1]) if as_json else (3, "x")
+    assert outcome.warned == sum(n in no_half and id != "drop" for id, n in rows)

@@ -12,7 +12,7 @@ def load(tmp_path, content, mapping):
 
 def test_fields_take_the_types_of_their_sources_and_calculations(tmp_path):
     mapping = [
-        rule("QTY", "order.quantity"),
+        rule("qty", "order.quantity"),
         rule("shop", "origin", "STATIC"),
         calculated("qty / 2", "half"),
         calculated("qty > 2", "isLarge"),
@@ -20,7 +20,7 @@ def test_fields_take_the_types_of_their_sources_and_calculations(tmp_path):
         calculated("date(day)", "at"),
     ]
 
-    assert load(tmp_path, "qty,tags,day,dropped\n3,a;b,2027-01-02,x\n", mapping) == [
+    assert load(tmp_path, "QTY,tags,day,dropped\n3,a;b,2027-01-02,x\n", mapping) == [
         {
             "order": {"quantity": 3},
             "origin": "shop",

@@ -35,7 +35,7 @@ def test_flat_columns_make_an_object_only_where_one_has_a_value(tmp_path):
 def test_arrays_are_written_by_position(tmp_path):
     rules = rule("a", "tels[0]"), rule("b", "tels[2]")
 
-    tels = mapped(tmp_path, "a,b\n1,2\n3,\n,\n", "tels", *rules)
+    tels = mapped(tmp_path, "a,b,n\n1,2,1\n3,,2\n,,3\n", "tels", *rules)
 
     assert tels == [["1", None, "2"], ["3"], None]
 
@@ -69,7 +69,7 @@ def test_an_explicit_child_beats_the_copy_inside_an_array(tmp_path):
 def test_a_map_is_filled_by_key(tmp_path):
     rules = rule("e", "ids.Email[0].id"), rule("p", 'ids["Phone no"][0].id')
 
-    assert mapped(tmp_path, "e,p\na,\n,\n,b\n", "ids", *rules) == [
+    assert mapped(tmp_path, "e,p,n\na,,1\n,,2\n,b,3\n", "ids", *rules) == [
         {"Email": [{"id": "a"}]},
         None,
         {"Phone no": [{"id": "b"}]},
@@ -193,3 +193,37 @@ def test_a_column_is_masked_unless_the_hashed_value_is_also_passed_through():
     ]
 
     assert masked_columns(mapping) - {"person.phone"} == {"email", "Email", "person"}
+
+
+def test_one_column_spelled_two_ways_is_refused():
+    root = parse_schema(obj(a=TEXT, b=TEXT))
+
+    with pytest.raises(DefinitionError, match='write "QTY" as "qty"'):
+        check_mapping([rule("qty", "a"), calculated("trim(QTY)", "b")], root, ["Qty"])
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (calculated("price * 2", "x"), [2468, 3]),
+        (calculated("to_decimal(trim(price)) / 1000", "x"), [1.234, 0.0015]),
+        (calculated("coalesce(price, 0)", "x"), [1234, 1.5]),
+        (calculated("price > 2 ? 1.125 : 0", "x"), [1.125, 0]),
+        (calculated('replacestr(price, ",", ".")', "x"), [1.234, 1.5]),
+        (rule("1.500", "x", "STATIC"), [1.5, 1.5]),
+    ],
+)
+def test_decimal_comma_is_for_the_files_numbers_and_not_the_mappings(tmp_path, given, expected):
+    content = "id;price\na;1.234\nb;1,5\n"
+    mapping = [rule("id", "id"), given]
+
+    loaded = run(
+        tmp_path,
+        obj(id=TEXT, x={"type": "number"}),
+        content,
+        mapping=mapping,
+        delimiter=";",
+        decimal_mark=",",
+    )
+
+    assert [record["x"] for record in loaded.records()] == expected

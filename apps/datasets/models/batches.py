@@ -92,6 +92,7 @@ class Batch(Resource, Counts, FrozenPlan):
     error_threshold = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
 
     unread_columns = models.JSONField(default=list, blank=True)
+    # Rows of earlier versions that it removed or, for a replay, failed rows that it closed.
     replaced_rows = models.BigIntegerField(default=0)
     replaced_files = models.IntegerField(default=0)
     # Chosen on revert: whether its dataflow may load the same source data again.

@@ -31,6 +31,8 @@ class Schema(NamedResource):
 
     definition = OrderedJSONField(help_text="As given, with its references.")
     document = OrderedJSONField(help_text="With every reference resolved.")
+    # Made by `forebay ingest` from its source, and not edited since.
+    is_inferred = models.BooleanField(default=False)
     behaviour = models.CharField(max_length=20, choices=Behaviour)
 
     @property

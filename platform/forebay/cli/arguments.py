@@ -31,6 +31,13 @@ def percentage(text: str) -> Decimal:
     raise ArgumentTypeError("give a percentage from 0 to 100")
 
 
+def alias(text: str) -> tuple[str, str]:
+    new, _, old = text.partition("=")
+    if not new or not old:
+        raise ArgumentTypeError("write the file's name, =, and the mapping's name")
+    return new, old
+
+
 def find_run(public_id: str) -> Run:
     if run := Run.objects.filter(public_id=public_id).first():
         return run

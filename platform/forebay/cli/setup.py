@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,22 +15,20 @@ from apps.dataflows.models import Dataflow
 from apps.dataflows.services import create_draft, publish, set_mapping, update_dataflow
 from apps.datasets.installation import take_turn
 from apps.datasets.models import Dataset
-from apps.datasets.schemas import create_schema, update_schema
+from apps.datasets.schemas import create_schema, holds_data, update_schema
 from apps.datasets.services import create_dataset, find_dataset
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.models import Sandbox
 from apps.sources.accounts import connect
 from apps.sources.models import Account, Selection
-from apps.sources.selections import data_inputs, first_input, save_format
-from forebay.engine.errors import DefinitionError
+from apps.sources.selections import first_input, save_format
+from forebay.cli import survey
+from forebay.cli.reporting import show_progress
 from forebay.engine.formats.base import Format
 from forebay.engine.formats.preview import source_columns
 from forebay.engine.formats.propose import parse_format, propose_format
-from forebay.engine.plan import Plan
-from forebay.engine.prep.mapping import by_name, check_mapping
-from forebay.engine.schema.parse import parse_schema
-from forebay.engine.schema.settle import settle_format
+from forebay.engine.prep.mapping import by_name
 
 _PROPOSED = ("kind", "delimiter", "header_line")
 
@@ -47,6 +46,16 @@ class Request:
     is_dry_run: bool
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the source showed."""
+
+    format: Format
+    schema: Any = None  # None leaves the dataset's as it is.
+    columns: list[str] | None = None
+    is_inferred: bool = False
+
+
 def set_up(
     request: Request, sandbox: Sandbox, actor: Actor, progress: Callable[[int], None]
 ) -> Dataflow:
@@ -54,30 +63,15 @@ def set_up(
     parse_format(request.format)
     account, path = _account(request.source, sandbox)
     dataset = find_dataset(request.dataset)
-    dataflow = _continued(account, dataset)
+    dataflow = _continued(account, path, dataset)
     if dataflow:
         selection = dataflow.selection
     else:
-        selection = Selection(
-            sandbox=sandbox, account=account, path=connect(account).find(path).path
-        )
-
+        found = connect(account).find(path)
+        selection = Selection(sandbox=sandbox, account=account, path=found.path)
     # Until something has loaded, nothing depends on what was proposed before.
     is_settled = bool(dataflow and dataflow.ledger.exclude(input=None).exists())
-    definition, columns = request.schema, None
-    if is_settled:
-        format = parse_format(selection.format_settings | request.format)
-    else:
-        chosen = {k: v for k, v in selection.format_settings.items() if k not in _PROPOSED}
-        format = propose_format(first_input(selection), chosen | request.format)
-    if not dataset and definition is None:
-        definition, format = _infer(selection, format, progress)
-    if not is_settled or definition is not None:
-        columns = source_columns(first_input(selection), format)
-    if not is_settled and (dataset or request.schema is not None):
-        schema = dataset.schema.definition if dataset and definition is None else definition
-        rules = request.mapping or (dataflow.rules if dataflow and definition is None else None)
-        format = _settle(selection, schema, rules, columns, format, progress)
+    reading = _read(request, selection, dataflow, dataset, is_settled, progress)
 
     with transaction.atomic():
         # Another command may have made the same things while this one was reading.
@@ -85,26 +79,86 @@ def set_up(
         account, _ = _account(request.source, sandbox)
         if account.pk is None:
             save_change(actor, account)
-        dataset = _dataset(request, definition, sandbox, actor)
-        dataflow = _continued(account, dataset)
+        dataset = _dataset(request.dataset, reading, sandbox, actor)
+        dataflow = _continued(account, path, dataset)
         existed = dataflow is not None
-        if dataflow:
-            selection = dataflow.selection
+        selection = dataflow.selection if dataflow else selection
         selection.account = account
-        if selection.pk is None or format != selection.format:
-            save_format(selection, format, actor=actor)
-        dataflow = dataflow or create_draft(
-            selection, f"{Path(path).name} to {dataset}", actor=actor
-        )
-        _map(dataflow, dataset, request, columns, is_settled, actor)
-        known = None if is_settled else columns
+        if selection.pk is None or reading.format != selection.format:
+            save_format(selection, reading.format, actor=actor)
+        name = f"{Path(path).name} to {dataset}"
+        dataflow = dataflow or create_draft(selection, name, actor=actor)
+        _map(dataflow, dataset, request, reading, is_settled, actor)
+        known = None if is_settled else reading.columns
         update_dataflow(dataflow, columns=known, actor=actor, **request.settings)
         if request.is_dry_run:
-            # The objects in memory still describe what would have been saved.
-            dataflow = _continued(account, dataset) or dataflow
+            # The objects in memory go on describing what would have been saved.
+            dataflow = _continued(account, path, dataset) or dataflow
             transaction.set_rollback(True)
             dataflow.pk = dataflow.pk if existed else None
     return dataflow
+
+
+def _read(
+    request: Request,
+    selection: Selection,
+    dataflow: Dataflow | None,
+    dataset: Dataset | None,
+    is_settled: bool,
+    progress: survey.Progress,
+) -> Reading:
+    stored = selection.format_settings
+    given = request.format | {
+        name: tuple(dict.fromkeys([*getattr(selection.format, name), *request.format[name]]))
+        for name in ("aliases", "optional_columns")
+        if name in request.format
+    }
+    if is_settled:
+        format = parse_format(stored | given)
+        if request.schema is None:
+            return Reading(format)
+        return Reading(format, request.schema, source_columns(first_input(selection), format))
+
+    chosen = {name: value for name, value in stored.items() if name not in _PROPOSED}
+    format = propose_format(first_input(selection), chosen | given)
+    if not format.header_line and "header_line" not in given:
+        _say("The first row looks like data, so it is read as such. See --header-line.")
+    rules = request.mapping
+    if (
+        rules is None
+        and dataflow
+        and dataflow.mapping
+        and not dataflow.mapping.mapping.is_automatic
+    ):
+        rules = dataflow.rules
+    columns = _columns(selection, format)
+    is_provisional = dataflow and dataset and _is_provisional(dataset)
+    if request.schema is None and (not dataset or is_provisional):
+        schema, format = survey.infer_schema(selection, format, rules, progress, _say)
+        # A later file may have a column that the first lacks. It must not be left out.
+        return Reading(format, schema, None if rules is None else columns, is_inferred=True)
+    schema = dataset.schema.document if dataset and request.schema is None else request.schema
+    format = survey.settle(selection, format, schema, rules, columns, progress)
+    return Reading(format, request.schema, columns)
+
+
+def _columns(selection: Selection, format: Format) -> list[str] | None:
+    """Those that a mapping may name."""
+    found = source_columns(first_input(selection), format)
+    others = (*(own for _, own in format.aliases), *format.optional_columns)
+    return None if found is None else list(dict.fromkeys([*found, *others]))
+
+
+def _is_provisional(dataset: Dataset) -> bool:
+    """Whether its schema is only a guess from an earlier try, such as with the wrong delimiter."""
+    schema = dataset.schema
+    is_shared = schema.datasets.count() > 1 or dataset.targets.count() > 1
+    return schema.is_inferred and not is_shared and not holds_data(schema)
+
+
+def _say(text: str) -> None:
+    show_progress("")
+    print(text, file=sys.stderr)
 
 
 def _account(source: str, sandbox: Sandbox) -> tuple[Account, str]:
@@ -127,59 +181,25 @@ def _account(source: str, sandbox: Sandbox) -> tuple[Account, str]:
     return Account.objects.filter(**wanted).first() or Account(name=name, **wanted), path
 
 
-def _continued(account: Account, dataset: Dataset | None) -> Dataflow | None:
+def _continued(account: Account, path: str, dataset: Dataset | None) -> Dataflow | None:
     if account.pk is None or not dataset:
         return None
-    flows = Dataflow.objects.filter(selection__account=account, target__dataset=dataset)
-    return (
-        flows.select_related(
-            "mapping__mapping",
-            "target__dataset__schema",
-            "selection__account__sandbox__organisation",
-        )
-        .order_by("pk")
-        .first()
+    flows = Dataflow.objects.filter(
+        selection__account=account,
+        selection__path__in=[path.rstrip("/"), f"{path.rstrip('/')}/"],
+        target__dataset=dataset,
     )
+    related = ("mapping__mapping", "target__dataset__schema", "selection__account__sandbox")
+    return flows.select_related(*related).order_by("pk").first()
 
 
-def _infer(
-    selection: Selection, format: Format, progress: Callable[[int], None]
-) -> tuple[Any, Format]:
-    from forebay.engine.schema.infer import infer
-
-    found = infer(list(data_inputs(selection)), format, progress)
-    if found.questions:
-        raise ValidationError(" ".join(found.questions))
-    return found.schema, found.format
-
-
-def _settle(
-    selection: Selection,
-    schema: Any,
-    rules: Any,
-    columns: list[str] | None,
-    format: Format,
-    progress: Callable[[int], None],
-) -> Format:
-    try:
-        root = parse_schema(schema)
-        rules = check_mapping(rules, root, columns) if rules else by_name(root, columns)
-    except DefinitionError:
-        return format  # Saving them says what is wrong.
-    inputs = list(data_inputs(selection))
-    format, questions = settle_format(inputs, Plan(schema, rules, format), progress)
-    if questions:
-        raise ValidationError(" ".join(questions))
-    return format
-
-
-def _dataset(request: Request, definition: Any, sandbox: Sandbox, actor: Actor) -> Dataset:
-    dataset = find_dataset(request.dataset)
+def _dataset(name: str, reading: Reading, sandbox: Sandbox, actor: Actor) -> Dataset:
+    dataset, inferred = find_dataset(name), reading.is_inferred
     if not dataset:
-        schema = create_schema(sandbox, request.dataset, definition, actor=actor)
-        return create_dataset(request.dataset, schema, actor=actor)
-    if request.schema not in (None, dataset.schema.definition):
-        update_schema(dataset.schema, request.schema, actor=actor)
+        schema = create_schema(sandbox, name, reading.schema, inferred=inferred, actor=actor)
+        return create_dataset(name, schema, actor=actor)
+    if reading.schema not in (None, dataset.schema.definition):
+        update_schema(dataset.schema, reading.schema, inferred=inferred, actor=actor)
     return dataset
 
 
@@ -187,11 +207,11 @@ def _map(
     dataflow: Dataflow,
     dataset: Dataset,
     request: Request,
-    columns: list[str] | None,
+    reading: Reading,
     is_settled: bool,
     actor: Actor,
 ) -> None:
-    rules, automatic = request.mapping, request.mapping is None
+    rules, automatic, columns = request.mapping, request.mapping is None, reading.columns
     if automatic:
         if dataflow.mapping and not dataflow.mapping.mapping.is_automatic:
             return

@@ -1,5 +1,6 @@
 """Takes source rows through a plan's mapping, conversion and validation."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -7,20 +8,22 @@ from threading import Lock
 
 import polars as pl
 
-from forebay.engine.convert.columns import convert_columns
+from forebay.engine.convert.columns import Column, convert_columns
 from forebay.engine.convert.reasons import why_not
 from forebay.engine.errors import Code
 from forebay.engine.filtering import filter_rule
+from forebay.engine.formats.base import Format
 from forebay.engine.nesting import without
 from forebay.engine.plan import Plan
 from forebay.engine.prep.assembly import assemble
 from forebay.engine.prep.compiler import Compiler
+from forebay.engine.prep.marks import with_mark
 from forebay.engine.prep.program import OverBudget
 from forebay.engine.prep.rules import Rule, blaming, parse_rules, wanted_columns
 from forebay.engine.prep.sources import readings
-from forebay.engine.prep.tree import references
+from forebay.engine.prep.tree import Reference, references
 from forebay.engine.prep.values import Value
-from forebay.engine.schema.fields import Path
+from forebay.engine.schema.fields import NUMERIC, Path
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.validation import Problem, Validator
 
@@ -50,11 +53,15 @@ class Transform:
     def __init__(self, plan: Plan, columns: Collection[str] | None = None) -> None:
         self.root = parse_schema(plan.schema)
         self._format = plan.format
+        self._plain_format = replace(plan.format, decimal_mark="")
         self._rules = parse_rules(plan.mapping, self.root)
         self._readings = readings(plan.format.kind, columns)
         self._filter = [filter_rule(plan.row_filter)] if plan.row_filter else []
         self._allows_warnings = plan.allows_warnings
         self.wanted = wanted_columns([*self._rules, *self._filter], self._readings)
+        if mark := plan.format.decimal_mark:
+            self._rules = [_marked(rule, mark) for rule in self._rules]
+            self._filter = [_marked(rule, mark) for rule in self._filter]
         self._validator = Validator(self.root)
         self._compiled: dict[tuple[str, int], tuple[Compiler, list[Value]]] = {}
         self._lock = Lock()
@@ -98,7 +105,7 @@ class Transform:
     def _map(self, rows: pl.DataFrame) -> Mapped:
         rows, skipped, problems = self._keep(rows)
         values, failures = self._calculate(rows, self._rules)
-        columns = convert_columns(values, [rule.target for rule in self._rules], self._format)
+        columns = self._convert(values)
         # A pass-through is never left null with a warning.
         problems += [failure for failure in failures if failure.code is Code.TYPE]
         failures = [failure for failure in failures if failure.code is not Code.TYPE]
@@ -107,7 +114,7 @@ class Transform:
             converted = column.values
             for miss in column.misses:
                 code = Code.MAPPING if rule.calculated else Code.TYPE
-                reason = why_not(miss.field, self._format)
+                reason = why_not(miss.field, self._format_of(rule))
                 problem = Problem(code, rule.below(miss.path), reason, miss.rows)
                 (failures if rule.calculated else problems).append(problem)
                 if rule.calculated and miss.path:
@@ -124,6 +131,21 @@ class Transform:
         problems += [_unexplained(problem, problems) for problem in broken]
         problems = [problem for problem in problems if len(problem.rows)]
         return Mapped(rows, records, problems, warnings, skipped)
+
+    def _convert(self, values: list[pl.Series]) -> list[Column]:
+        """The file's decimal mark is for what it spelled, not for constants and results."""
+        groups: dict[Format, list[int]] = defaultdict(list)
+        for index, rule in enumerate(self._rules):
+            groups[self._format_of(rule)].append(index)
+        columns: dict[int, Column] = {}
+        for format, indexes in groups.items():
+            targets = [self._rules[index].target for index in indexes]
+            converted = convert_columns([values[index] for index in indexes], targets, format)
+            columns.update(zip(indexes, converted, strict=True))
+        return [columns[index] for index in range(len(values))]
+
+    def _format_of(self, rule: Rule) -> Format:
+        return self._format if isinstance(rule.source, Reference) else self._plain_format
 
     def _keep(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, list[Problem]]:
         """The rows kept and dropped. One that the filter fails on is kept, to be rejected."""
@@ -162,6 +184,12 @@ class Transform:
                         outputs.append(compiler.output(rule.source, rule.target))
                 self._compiled[key] = compiler, outputs
             return self._compiled[key]
+
+
+def _marked(rule: Rule, mark: str) -> Rule:
+    if isinstance(rule.source, Reference):
+        return rule
+    return replace(rule, source=with_mark(rule.source, mark, rule.target.kind in NUMERIC))
 
 
 def _failures(rule: Rule, reasons: pl.Series) -> Iterator[Problem]:

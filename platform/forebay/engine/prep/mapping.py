@@ -136,6 +136,7 @@ def _normalise(rule: object, number: int) -> dict[str, str]:
 
 def _check_columns(rules: Sequence[Rule], read: Readings, columns: Sequence[str]) -> None:
     known = {fold(column) for column in columns}
+    spellings: dict[str, str] = {}
     for rule in rules:
         with blaming(rule.label):
             for reference in references(rule.source):
@@ -143,6 +144,9 @@ def _check_columns(rules: Sequence[Rule], read: Readings, columns: Sequence[str]
                 if fold(name) not in known:
                     nearest = suggestion(name, map(quote_name, columns))
                     raise mistake(reference.at, f'the source has no column "{name}"{nearest}')
+                other = spellings.setdefault(fold(name), name)
+                if other != name and not {other, name} <= set(columns):
+                    raise mistake(reference.at, f'write "{name}" as "{other}", as it is elsewhere.')
 
 
 def _check_constant(rule: Rule) -> None:

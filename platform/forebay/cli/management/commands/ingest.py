@@ -1,4 +1,6 @@
 from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any
 
 from apps.dataflows.execution import note_failure
@@ -6,11 +8,13 @@ from apps.dataflows.models import Dataflow, DryRun, Report
 from apps.dataflows.plans import plan_of
 from apps.dataflows.rehearsal import rehearse
 from apps.dataflows.runs import start_run
-from forebay.cli.arguments import json_file, percentage
+from apps.dataflows.services import SETTINGS
+from forebay.cli.arguments import alias, json_file, percentage
 from forebay.cli.base import SandboxCommand
 from forebay.cli.reporting import carry_out, print_report, show_progress, watch_runs
 from forebay.cli.setup import Request, set_up
 from forebay.engine.errors import LoadError
+from forebay.engine.formats.base import Format
 
 
 class Command(SandboxCommand):
@@ -31,6 +35,21 @@ class Command(SandboxCommand):
         add("--header-line", type=int, metavar="N", help="0 for none (default: proposed)")
         add("--no-header", dest="header_line", action="store_const", const=0, help="the same as 0")
         add("--pad-short-rows", action=BooleanOptionalAction, help="missing last cells are null")
+        add(
+            "--optional",
+            dest="optional_columns",
+            action="append",
+            metavar="COLUMN",
+            help="a mapped column that a file may lack",
+        )
+        add(
+            "--alias",
+            dest="aliases",
+            action="append",
+            type=alias,
+            metavar="NEW=OLD",
+            help="another name that a file may have for a mapped column",
+        )
         add("--on-change", choices=Dataflow.OnChange.values, help="what a changed file means")
         add(
             "--filter",
@@ -55,26 +74,16 @@ class Command(SandboxCommand):
         super().add_arguments(parser)
 
     def perform_inside(self, options: dict[str, Any]) -> None:
-        def given(*names: str) -> dict[str, Any]:
-            return {name: options[name] for name in names if options[name] is not None}
+        def given(names: Iterable[str]) -> dict[str, Any]:
+            return {name: options[name] for name in names if options.get(name) is not None}
 
         request = Request(
             source=options["source"],
             dataset=options["dataset"].strip(),
             schema=options["schema"],
             mapping=options["mapping"],
-            format=given(
-                "encoding",
-                "delimiter",
-                "date_order",
-                "decimal_mark",
-                "sheet",
-                "header_line",
-                "pad_short_rows",
-            ),
-            settings=given(
-                "error_threshold", "on_change", "row_filter", "allows_warnings", "adds_new_columns"
-            ),
+            format=given(field.name for field in fields(Format)),
+            settings=given(SETTINGS),
             is_dry_run=options["dry_run"],
         )
         dataflow, rehearsal = Dataflow(), DryRun()

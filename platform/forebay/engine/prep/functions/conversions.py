@@ -2,11 +2,13 @@
 
 import json
 import os
+from functools import partial
 from typing import Any, NoReturn
 
 import polars as pl
 import pyarrow as pa
 
+from forebay.engine.convert.numbers import plainly
 from forebay.engine.dynamic import Tag
 from forebay.engine.formats.json_split import MAX_NESTING
 from forebay.engine.formats.json_values import Number, nests_over, tag_and_text
@@ -56,6 +58,15 @@ def to_decimal(value: Value) -> Result:
     texts = as_text(value).expr
     real = texts.map_batches(lambda each: read_reals(each)[1], pl.Float64, is_elementwise=True)
     return or_fail(value, real, "a number")
+
+
+@define("…plain", "any value, text mark", "Text with a decimal mark, respelled.", ("1.5", 1.5))
+def plain(value: Value, mark: Value) -> pl.Expr | Result:
+    if value.dtype != pl.String:
+        return value.expr
+    respell = partial(plainly, mark=str(mark.literal))
+    respelt = value.expr.str.strip_chars().map_batches(respell, pl.String, is_elementwise=True)
+    return or_fail(value, respelt, "a number with this file's decimal mark")
 
 
 def _refuse(constant: str) -> NoReturn:
