@@ -1,7 +1,11 @@
 """The `forebay` command."""
 
+import atexit
+import gc
 import os
 import sys
+
+from forebay.memory import tune_allocators
 
 USAGE = """\
 usage: forebay COMMAND [options]
@@ -27,6 +31,9 @@ def main() -> None:
         print(USAGE)
         sys.exit(0 if arguments else 2)
     os.environ["DJANGO_SETTINGS_MODULE"] = "forebay.settings"
+    tune_allocators()
+    # What is imported lives for good. Searching it for garbage would take a fifth of the start.
+    gc.disable()
 
     import django
     from django.core.exceptions import ImproperlyConfigured
@@ -37,6 +44,9 @@ def main() -> None:
     except (OSError, ValueError, ImproperlyConfigured) as error:
         print(f"Forebay cannot start with these settings: {error}", file=sys.stderr)
         sys.exit(2)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
     name = arguments[0].replace("-", "_")
     if name != "help" and name not in get_commands():
         print(f"There is no command {arguments[0]}.\n\n{USAGE}", file=sys.stderr)

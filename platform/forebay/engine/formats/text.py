@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import polars as pl
+import pyarrow as pa
 
 from forebay.engine.errors import LoadError
 from forebay.engine.formats.base import Input, empty_file, refusal
@@ -95,7 +96,7 @@ class Text:
         data, self.buffer = self.buffer[:length], self.buffer[length:]
         counted = self._stored.tell()
         part = Part(data, self.line, counted - self._counted)
-        self.line += data.count(b"\n")
+        self.line += count_breaks(data)
         self._counted = counted
         return part
 
@@ -139,6 +140,14 @@ class Text:
 def open_text(input: Input, encoding: str) -> Iterator[Text]:
     with unpacked(input) as (content, stored):
         yield Text(input, content, stored, encoding)
+
+
+def count_breaks(data: bytes) -> int:
+    if len(data) < HEAD:
+        return data.count(b"\n")
+    # Ten times as fast, and other threads may run meanwhile.
+    octets = pl.Series(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
+    return int((octets == ord("\n")).sum())
 
 
 def as_series(*texts: bytes) -> pl.Series:
