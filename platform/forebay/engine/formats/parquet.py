@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 import pyarrow as pa
 
 from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.errors import Code
+from forebay.engine.formats import parquet_size
 from forebay.engine.formats.base import (
     POSITION,
     Block,
@@ -24,13 +25,12 @@ from forebay.engine.formats.columns import check_width, distinct_names, require_
 from forebay.engine.formats.packing import peek, rewindable, unpacked
 from forebay.engine.schema.fields import EACH, Path, show_path
 
-_MOST_ROWS = 2**17
 _ANY_MAP = pl.Map(pl.String, DYNAMIC)
 
 
 def parquet_schema(input: Input) -> dict[str, pl.DataType]:
     """Each column's name, and the type in which it is read."""
-    with _open(input) as file:
+    with _open(input) as (_, file):
         schema = file.schema_arrow
     check_width(input, len(schema))
     empty = [_to_series(input, pa.nulls(0, field.type)) for field in schema]
@@ -38,7 +38,7 @@ def parquet_schema(input: Input) -> dict[str, pl.DataType]:
 
 
 def parquet_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
-    with _open(input) as file:
+    with _open(input) as (source, file):
         headers, total = file.schema_arrow.names, file.metadata.num_rows
         check_width(input, len(headers))
         names = distinct_names(headers)
@@ -49,10 +49,10 @@ def parquet_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> I
         picked = [header_of[name] for name in set(found.values())]
         columns = picked if len(set(headers)) == len(headers) else None
         rows = counted = 0
-        for batch in _batches(file, columns, size):
+        for batch in _batches(input, source, file, columns, size):
             arrays = {
-                name: batch.column(header_of[source] if columns else names.index(source))
-                for name, source in found.items()
+                name: batch.column(header_of[own] if columns else names.index(own))
+                for name, own in found.items()
             }
             positions = range(rows + 1, rows + 1 + len(batch))
             rows += len(batch)
@@ -63,33 +63,33 @@ def parquet_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> I
             raise refusal(input, "holds another number of rows than it says. Export it again.")
 
 
-def _batches(file: Any, columns: list[str] | None, size: int) -> Iterator[Any]:
+def _batches(
+    input: Input, source: BinaryIO, file: Any, columns: list[str] | None, size: int
+) -> Iterator[Any]:
     """At least one, so that a file with no rows still shows its types."""
     if not file.metadata.num_rows:
         yield pa.RecordBatch.from_arrays(
             [pa.nulls(0, field.type) for field in file.schema_arrow], schema=file.schema_arrow
         )
+    parquet_size.check_stated_size(input, file.metadata)
+    read = 0
     for group in range(file.metadata.num_row_groups):
-        rows = _rows_per_piece(file.metadata.row_group(group), size)
-        yield from file.iter_batches(rows, [group], columns, use_threads=False)
-
-
-def _rows_per_piece(group: Any, size: int) -> int:
-    # A value that the file encodes in a few bits takes up to 16 bytes once read.
-    values = sum(group.column(index).num_values for index in range(group.num_columns))
-    weight = max(group.total_byte_size, 8 * values, 1)
-    return int(min(max(size * group.num_rows // weight, 1), _MOST_ROWS))
+        rows = parquet_size.rows_per_piece(source, file, group, columns, size)
+        for batch in file.iter_batches(rows, [group], columns, use_threads=False):
+            read += parquet_size.read_size(batch)
+            parquet_size.check_expansion(input, read)
+            yield batch
 
 
 @contextmanager
-def _open(input: Input) -> Iterator[Any]:
+def _open(input: Input) -> Iterator[tuple[BinaryIO, Any]]:
     import pyarrow.parquet as pq  # Slow to import, and most loads read text.
 
     with unpacked(input) as (content, _), rewindable(content) as source:
         if not peek(source):
             raise empty_file(input)
         try:
-            yield pq.ParquetFile(
+            file = pq.ParquetFile(
                 source,
                 buffer_size=2**20,
                 pre_buffer=False,
@@ -97,6 +97,7 @@ def _open(input: Input) -> Iterator[Any]:
                 # The old 96-bit times overflow as nanoseconds after the year 2262.
                 coerce_int96_timestamp_unit="us",
             )
+            yield source, file
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             # pyarrow reports damage as a bare OSError. Any other is the source's or the machine's.
             is_bare = type(error) is OSError and not error.errno
