@@ -40,6 +40,7 @@ class ReadSurvey(JobKind):
                 found = infer(inputs, survey.selection.format, progress)
                 format, questions = found.format, found.questions
                 row.update(rows=found.rows, schema=found.schema, near_misses=found.near_misses)
+                row.update(notes=found.notes)
         except DefinitionError as error:
             raise Failure(str(error)) from error
         row.update(

@@ -59,7 +59,7 @@ class Selection(Resource):
 
     def takes(self, entry: Entry) -> bool:
         """A folder's markers and empty objects are skipped. A file chosen by name never is."""
-        return entry.holds_data or not self.is_folder or self.is_upload
+        return entry.is_data_of(self.path) or not self.is_folder or self.is_upload
 
 
 class Survey(Scoped):
@@ -85,6 +85,7 @@ class Survey(Scoped):
     questions = models.JSONField(default=dict, blank=True)
     # Text columns that nearly fit a type: {column: [type, values that do not fit]}.
     near_misses = models.JSONField(default=dict, blank=True)
+    notes = models.JSONField(default=dict, blank=True)  # What inference says of a column.
 
     def __str__(self) -> str:
         return f"Survey of {self.selection}"

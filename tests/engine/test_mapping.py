@@ -210,6 +210,10 @@ def test_one_column_spelled_two_ways_is_refused():
         (calculated("coalesce(price, 0)", "x"), [1234, 1.5]),
         (calculated("price > 2 ? 1.125 : 0", "x"), [1.125, 0]),
         (calculated('replacestr(price, ",", ".")', "x"), [1.234, 1.5]),
+        (calculated('replacestr(price, "€", "")', "x"), [1234, 1.5]),
+        (calculated('split(concat(price, "|"), "|")[0] * 1', "x"), [1234, 1.5]),
+        (calculated("max([price, 2])", "x"), [1234, 2]),
+        (calculated("concat(price * 1)", "x"), [1234, 1.5]),
         (rule("1.500", "x", "STATIC"), [1.5, 1.5]),
     ],
 )

@@ -77,6 +77,7 @@ class ColumnMapper(Mapper):
             kind, rows = miss[0], self.survey.rows
             row["hint"] = f"{rows - miss[1]:,} of {rows:,} are {_PLURALS[kind]} or blank"
             row["hinted_type"] = kind
+        row["note"] = self.survey.notes.get(path[0]) if len(path) == 1 else None
         return row | {
             "key": key_of(path),
             "path": path,

@@ -29,8 +29,13 @@ def infer_schema(
     _ask(found.questions)
     for column, (kind, misfits) in found.near_misses.items():
         say(f"{column} is kept as text: all but {misfits:,} of its values are of type {kind}.")
-    schema = found.schema if rules is None else derive_schema(rules, found.schema, format.kind)
-    return schema, found.format
+    for column, note in found.notes.items():
+        say(f"{column}: {note}")
+    if rules is None:
+        return found.schema, found.format
+    # An expression may take numbers out of a column that is text.
+    schema = derive_schema(rules, found.schema, format.kind)
+    return schema, settle(selection, found.format, schema, rules, None, progress)
 
 
 def settle(

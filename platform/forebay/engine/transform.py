@@ -23,7 +23,7 @@ from forebay.engine.prep.rules import Rule, blaming, parse_rules, wanted_columns
 from forebay.engine.prep.sources import readings
 from forebay.engine.prep.tree import Reference, references
 from forebay.engine.prep.values import Value
-from forebay.engine.schema.fields import NUMERIC, Path
+from forebay.engine.schema.fields import Path
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.validation import Problem, Validator
 
@@ -189,7 +189,7 @@ class Transform:
 def _marked(rule: Rule, mark: str) -> Rule:
     if isinstance(rule.source, Reference):
         return rule
-    return replace(rule, source=with_mark(rule.source, mark, rule.target.kind in NUMERIC))
+    return replace(rule, source=with_mark(rule.source, mark, rule.target))
 
 
 def _failures(rule: Rule, reasons: pl.Series) -> Iterator[Problem]:

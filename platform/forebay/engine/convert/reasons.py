@@ -18,7 +18,9 @@ _MARKS = {
 
 def why_not(field: Field, format: Format) -> str:
     cause = _cause(field, format)
-    return f"{cause} {_MARKS[format.decimal_mark]}" if dtype_of(field).is_numeric() else cause
+    if not dtype_of(field).is_numeric():
+        return cause
+    return f"{cause} {_MARKS[format.decimal_mark]} Convert $5, 5% or (5) in the mapping."
 
 
 def _cause(field: Field, format: Format) -> str:
@@ -52,4 +54,5 @@ def _cause(field: Field, format: Format) -> str:
 
 
 def _date_advice(format: Format) -> str:
-    return f"A year needs four digits. {_ORDERS[format.date_order]}"
+    short = 'A year needs four digits; for two, map with a pattern such as date(x, "M/d/yy").'
+    return f"{short} {_ORDERS[format.date_order]}"

@@ -11,6 +11,7 @@ from forebay.engine.convert.dates import WEEKDAY
 from forebay.engine.convert.numbers import plainly, written_with
 from forebay.engine.formats.base import Format
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
+from forebay.engine.schema.notes import OTHER_ORDER, count_habits
 from forebay.engine.schema.spelling import Tally, tally_numbers
 
 ORDERS: tuple[Literal["dmy", "mdy"], ...] = ("dmy", "mdy")
@@ -55,6 +56,7 @@ class Evidence:
     dtypes: set[pl.DataType] = field(default_factory=set)  # Those of Parquet's values.
     spellings: Tally = field(default_factory=Tally)
     spaced: int = 0  # Values such as 612 345 678.
+    habits: Counter[str] = field(default_factory=Counter)  # Values that each note applies to.
 
     def add(self, other: "Evidence") -> None:
         self.filled += other.filled
@@ -67,6 +69,7 @@ class Evidence:
         self.dtypes |= other.dtypes
         self.spellings += other.spellings
         self.spaced += other.spaced
+        self.habits += other.habits
 
     def orders(self) -> set[str]:
         """The date orders under which every value is a date, if the values need an order."""
@@ -104,9 +107,17 @@ class Evidence:
             kinds.append(Kind.DOUBLE)
         counts = {kind: max(self.fits[kind, order] for order in ("", *ORDERS)) for kind in kinds}
         best = max(counts, key=counts.__getitem__)
-        if self.dtypes or not NEAR * self.filled <= counts[best] < self.filled:
-            return None
-        return best, self.filled - counts[best]
+        misfits = self.filled - counts[best]
+        # In a short file, one stray value is already more than a tenth.
+        is_near = counts[best] >= NEAR * self.filled or (misfits == 1 and counts[best] > 2)
+        return (best, misfits) if misfits and is_near and not self.dtypes else None
+
+    def note(self) -> str:
+        """Why a column that is mostly dates or numbers is text, if a known spelling is why."""
+        if self.orders():
+            return OTHER_ORDER
+        typed = max(self.fits.values(), default=0) + self.habits.total()
+        return self.habits.most_common()[0][0] if self.habits and typed > self.filled / 2 else ""
 
     def _all(self, kind: Kind, order: str = "") -> bool:
         return 0 < self.filled == self.fits[kind, order]
@@ -184,6 +195,7 @@ def weigh_text(values: pl.Series, format: Format, *, quoted: bool = False) -> Ev
         numeric = f"{written_with('.')}|{written_with(',')}"
         values, others = _split(values, rf"\s*(?:{typed}|{numeric}|{_NOT_FINITE}|{_BOOLEAN})\s*")
         values = values.str.strip_chars()
+        evidence.habits = count_habits(others)
     blanks, values = _split(values, blank)
     evidence.filled -= len(blanks)
     if not quoted:

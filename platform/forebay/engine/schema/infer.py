@@ -27,6 +27,7 @@ from forebay.engine.schema.fields import (
     show_path,
 )
 from forebay.engine.schema.leaves import leaves
+from forebay.engine.schema.notes import TOTALS, total_column
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.schema.spelling import ask_date_order, settle_mark
 
@@ -50,6 +51,7 @@ class Inference:
     format: Format  # The given one, with the date order and decimal mark that the data proves.
     # What the data leaves open. Until each is answered in the format, the schema is provisional.
     questions: list[str]
+    notes: dict[str, str]  # By column: why it is text, or what else to know before loading it.
 
 
 def infer(
@@ -72,12 +74,14 @@ def infer(
     order = format.date_order or proven
     ambiguous = [path for path in needing if len(needing[path]) > 1 and not order]
     fields = {p: evidence[p].verdict(ORDERS[0] if p in ambiguous else order) for p in evidence}
-    near_misses = {
-        name: miss
+    texts = {
+        name: evidence[name,]
         for name in survey.shapes
         if (name,) in fields and fields[name,].kind is Kind.STRING
-        if (miss := evidence[name,].near_miss())
     }
+    near_misses = {name: miss for name, found in texts.items() if (miss := found.near_miss())}
+    notes = {name: note for name, found in texts.items() if (note := found.note())}
+    notes |= dict.fromkeys(sorted(survey.totals), TOTALS)
     schema = _node(pl.Struct(survey.shapes), (), fields)
     try:
         parse_schema(schema)
@@ -86,7 +90,7 @@ def infer(
     unordered = list(map(show_path, ambiguous))
     questions = ask_date_order(unordered) + questions
     settled = replace(format, date_order=order)
-    return Inference(schema, proven, unordered, near_misses, survey.rows, settled, questions)
+    return Inference(schema, proven, unordered, near_misses, survey.rows, settled, questions, notes)
 
 
 class _Survey:
@@ -95,6 +99,7 @@ class _Survey:
         self.shapes: Shapes = {}
         self.evidence: defaultdict[Path, Evidence] = defaultdict(Evidence)
         self.rows = 0
+        self.totals: set[str] = set()  # Columns that label a row as a total.
         self._json_types: dict[Path, set[type]] = {}
         self._is_flat = format.kind in ("delimited", "excel")
         self._unnamed: set[str] = set()
@@ -170,6 +175,8 @@ class _Survey:
             for path, values in leaves(block.rows[name].alias("value"), (name,))
             if values.count() or not self._is_flat
         }
+        if self._is_flat and (label := total_column(block.rows[-1:, names])):
+            self.totals.add(label)
         return len(block.rows) + len(block.unreadable), block.size, found
 
     def _weigh(self, path: Path, values: pl.Series) -> Evidence:

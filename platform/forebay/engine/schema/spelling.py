@@ -39,13 +39,16 @@ def tally_numbers(texts: pl.Series, format: Format) -> Tally:
     return +tally
 
 
+def favours_point(format: Format) -> bool:
+    """Where commas part the cells, a decimal comma is the exception and needs proof."""
+    return format.kind == "delimited" and format.delimiter == ","
+
+
 def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, list[str]]:
     """The mark that the columns need, if any, and the question that they leave open."""
     total = sum(tallies.values(), Tally())
     point, comma = total["point"] + total["grouped"], total["comma"]
-    # Where commas part the cells, a decimal comma is the exception and needs proof.
-    favours_point = format.kind == "delimited" and format.delimiter == ","
-    if point and (favours_point or point >= CLEAR * (point + comma)):
+    if point and (favours_point(format) or point >= CLEAR * (point + comma)):
         return "." if total["grouped"] or total["1,234"] else format.decimal_mark, []
     if comma and comma >= CLEAR * (point + comma):
         return ",", []
@@ -55,7 +58,7 @@ def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, lis
             "have both decimal points and decimal commas",
         )
     else:
-        kinds = ["1,234"] if favours_point else ["1,234", "1.234"]
+        kinds = ["1,234"] if favours_point(format) else ["1,234", "1.234"]
         problem = "have a point or a comma that could mark either decimals or thousands"
     columns = [name for name, tally in tallies.items() if any(tally[kind] for kind in kinds)]
     question = (

@@ -13,7 +13,7 @@ from forebay.engine.dynamic import Tag
 from forebay.engine.formats.json_split import MAX_NESTING
 from forebay.engine.formats.json_values import Number, nests_over, tag_and_text
 from forebay.engine.nesting import without
-from forebay.engine.prep.containers import batchwise, by_distinct, from_pairs
+from forebay.engine.prep.containers import batchwise, by_distinct, change_leaves, from_pairs
 from forebay.engine.prep.registry import define
 from forebay.engine.prep.values import Result, Value, as_text, or_fail, read_reals
 
@@ -62,11 +62,27 @@ def to_decimal(value: Value) -> Result:
 
 @define("…plain", "any value, text mark", "Text with a decimal mark, respelled.", ("1.5", 1.5))
 def plain(value: Value, mark: Value) -> pl.Expr | Result:
+    respell = partial(plainly, mark=str(mark.literal))
+
+    def respell_leaves(texts: pl.Series) -> pl.Series:
+        if texts.dtype != pl.String:
+            return texts
+        # A misspelt element must stay something that no number field takes.
+        return without(respell(texts.str.strip_chars()).fill_null("?"), texts.is_null())
+
+    if value.is_nested:
+        return batchwise(partial(change_leaves, change=respell_leaves), value).expr
     if value.dtype != pl.String:
         return value.expr
-    respell = partial(plainly, mark=str(mark.literal))
     respelt = value.expr.str.strip_chars().map_batches(respell, pl.String, is_elementwise=True)
     return or_fail(value, respelt, "a number with this file's decimal mark")
+
+
+@define("…marked", "any value, text mark", "A typed fraction as text with a mark.", ("1.5", 1.5))
+def marked(value: Value, mark: Value) -> pl.Expr:
+    if not value.is_number:
+        return value.expr
+    return as_text(value).expr.str.replace(".", str(mark.literal), literal=True)
 
 
 def _refuse(constant: str) -> NoReturn:
