@@ -21,6 +21,7 @@ lint: .venv/.dev
 
 bench: .venv/.run
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/functions.py
 
 # After editing the dependencies in pyproject.toml. Needs uv.

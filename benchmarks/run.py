@@ -64,7 +64,7 @@ def command(tool: str, folder: Path, dataset: str, out: Path) -> list[str | Path
     ]
 
 
-def timed(arguments: list[str | Path], home: Path) -> Timing:
+def timed(arguments: list[str | Path], home: Path, *, counted: bool = True) -> Timing:
     # The operator's own database and lake must never get the benchmark's rows.
     inherited = {
         name: value
@@ -83,7 +83,7 @@ def timed(arguments: list[str | Path], home: Path) -> Timing:
         errors.seek(0)
         if process.returncode:
             sys.exit(f"{' '.join(map(str, arguments))} failed:\n{output.read()}{errors.read()}")
-        result = json.load(output)
+        result = json.load(output) if counted else {"ingested": 0, "failed": 0}
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     counts = (result["ingested"], result["failed"])
     return Timing(seconds, usage.ru_utime + usage.ru_stime, megabytes, counts)

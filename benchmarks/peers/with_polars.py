@@ -21,11 +21,17 @@ TYPED = {
 }
 
 
+def scan(source: str) -> pl.LazyFrame:
+    if source.endswith(".parquet"):
+        return pl.scan_parquet(source)
+    if source.endswith(".jsonl"):
+        return pl.scan_ndjson(source)
+    return pl.scan_csv(source, infer_schema=False)
+
+
 def judged(source: str) -> pl.LazyFrame:
     """The source's columns, each typed value beside its text, and `ok`."""
-    rows = pl.scan_csv(source, infer_schema=False).with_columns(
-        value.alias(f"typed_{name}") for name, value in TYPED.items()
-    )
+    rows = scan(source).with_columns(value.alias(f"typed_{name}") for name, value in TYPED.items())
     ok = pl.all_horizontal(
         pl.col("member_id").is_not_null(),
         pl.col("email").is_not_null(),

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, Literal
 
 import polars as pl
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 from forebay.engine.convert.scalars import spell_float, to_text
 from forebay.engine.json_text import json_rows, json_text
 from forebay.engine.schema.fields import Field
+from forebay.engine.threads import THREADS, ahead
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 
@@ -30,14 +32,19 @@ def export(
         with pq.ParquetWriter(out, root.arrow_schema, compression="zstd") as writer:
             for batch in batches:
                 writer.write_batch(batch)
-    elif format == "csv":
+        return
+
+    def spell(batch: pa.RecordBatch) -> bytes:
+        rows = pl.DataFrame(batch)
+        if format == "csv":
+            return export_cells(rows.get_columns(), spreadsheet)
+        return bytes(json_text(rows.to_struct()).str.join("\n").cast(pl.Binary).item() + b"\n")
+
+    if format == "csv":
         out.write(export_cells([pl.Series([name]) for name in names], spreadsheet))
-        for batch in batches:
-            out.write(export_cells(pl.DataFrame(batch).get_columns(), spreadsheet))
-    else:
-        for batch in batches:
-            lines = json_text(pl.DataFrame(batch).to_struct())
-            out.write(lines.str.join("\n").cast(pl.Binary).item() + b"\n")
+    with ThreadPoolExecutor(THREADS) as pool:
+        for lines in ahead(pool, spell, batches):
+            out.write(lines)
 
 
 def records(batch: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -1,14 +1,11 @@
 """The one data path, from inputs to verdicts. A load, a preview and a dry run are its ends."""
 
-import os
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import TypeVar
 
 import polars as pl
 
@@ -19,16 +16,13 @@ from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
 from forebay.engine.nesting import constant
 from forebay.engine.plan import INPUT, InputCount, Outcome, Plan
 from forebay.engine.schema.fields import show_path
+from forebay.engine.threads import THREADS, ahead, fetched_ahead
 from forebay.engine.transform import Transform
 from forebay.engine.verdict import ERRORS, ORIGINAL, RAW, Rows, Verdict, judge
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Takes the running totals of rows received, rows rejected and bytes read.
 Progress = Callable[[int, int, int], None]
 
-# Each thread has a few blocks in memory, so a large machine does not get one per core.
-THREADS = min(os.cpu_count() or 1, 4)
 MAX_UNREAD = 1000  # A source may use its values as keys.
 
 
@@ -55,9 +49,9 @@ class Pipeline:
         try:
             transform = Transform(self._plan, self._parquet_columns())
             with closing(self._pieces(transform)) as pieces:
-                blocks = _ahead(pool, lambda task: (task[0], task[1]()), pieces)
+                blocks = ahead(pool, lambda task: (task[0], task[1]()), pieces)
                 groups = self._gather(blocks)
-                judged = _ahead(pool, lambda group: _started(group, transform), groups)
+                judged = ahead(pool, lambda group: _started(group, transform), groups)
                 for verdict in chain.from_iterable(judged):
                     self._count(verdict)
                     yield verdict
@@ -68,16 +62,16 @@ class Pipeline:
 
     def _parquet_columns(self) -> list[str] | None:
         """Parquet may hold either reading of `${a.b}`, and refuses a column that it lacks."""
-        dotted = any("${" in rule["source"] for rule in self._plan.mapping)
-        if dotted and self._plan.format.kind == "parquet" and self._inputs:
+        if self._plan.format.kind == "parquet" and self._inputs:
             return source_columns(next(iter(self._inputs.values())), self._plan.format)
         return None
 
     def _pieces(self, transform: Transform) -> Generator[tuple[int, Piece], None, None]:
-        for number, input in self._inputs.items():
-            format, wanted = self._plan.format, transform.wanted
-            for piece in read_pieces(input, format, wanted, size=self._piece_size):
-                yield number, piece
+        format, wanted = self._plan.format, transform.wanted
+        with closing(fetched_ahead(self._inputs.values())) as inputs:
+            for number, input in zip(self._inputs, inputs, strict=True):
+                for piece in read_pieces(input, format, wanted, size=self._piece_size):
+                    yield number, piece
 
     def _gather(self, blocks: Iterable[tuple[int, Block]]) -> Iterator[list[tuple[int, Block]]]:
         """Joins small blocks, so that the fixed cost of mapping is not paid per small file."""
@@ -160,14 +154,3 @@ def _with_originals(verdict: Verdict, group: list[tuple[int, Block]]) -> Verdict
     )
     kept = rejected.select(INPUT, POSITION, ERRORS, RAW).with_columns(originals)
     return replace(verdict, rejected=kept)
-
-
-def _ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `pool.map`, which would take in every item at once."""
-    running: deque[Future[R]] = deque()
-    for item in items:
-        running.append(pool.submit(work, item))
-        if len(running) > THREADS:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()

@@ -143,7 +143,7 @@ class _Parser:
             header + b"\n" + marked,
             separator=delimiter.decode(),
             columns=sorted(places),
-            infer_schema=False,
+            schema=dict.fromkeys(map(str, range(width + 1)), pl.String),
             truncate_ragged_lines=True,
         )
         fits = rows.drop_in_place(str(width)).eq_missing(mark.decode())

@@ -143,7 +143,7 @@ def open_text(input: Input, encoding: str) -> Iterator[Text]:
 
 
 def count_breaks(data: bytes) -> int:
-    if len(data) < HEAD:
+    if len(data) < 2**20:
         return data.count(b"\n")
     # Ten times as fast, and other threads may run meanwhile.
     octets = pl.Series(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
