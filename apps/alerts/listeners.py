@@ -43,7 +43,7 @@ def judge_run(run: Run) -> None:
         _resolve(run, Rule.FAILURE)
     if too_many:
         _report(run, Rule.ERROR_RATE, rate, told)
-    elif run.received:
+    elif run.ingested:
         _resolve(run, Rule.ERROR_RATE)
 
 

@@ -43,7 +43,8 @@ def plan_intake(
 ) -> Intake:
     history = defaultdict(list)
     if dataflow.pk is not None:
-        for known in dataflow.ledger.exclude(input__batch__reload_source=True).order_by("pk"):
+        current = dataflow.ledger.filter(input__replaced_by=None)
+        for known in current.exclude(input__batch__reload_source=True).order_by("pk"):
             history[known.path].append(known)
     replacing = dataflow.on_change == Dataflow.OnChange.REPLACE
     intake, missing = Intake(), set(only)
@@ -88,7 +89,6 @@ def plan_intake(
 
 
 def record_loaded(dataflow: Dataflow, intake: Intake, batch: Batch) -> None:
-    dataflow.ledger.filter(is_stale=True, input__replaced_by=batch).update(is_stale=False)
     LedgerEntry.objects.bulk_create(
         LedgerEntry(
             sandbox=dataflow.sandbox,
@@ -106,4 +106,4 @@ def _with_live_rows(loaded: list[LedgerEntry]) -> list[BatchInput]:
     inputs = BatchInput.objects.filter(
         pk__in=[known.input_id for known in loaded if known.input_id]
     )
-    return list(inputs.filter(batch__status=Batch.Status.SUCCESS, replaced_by=None))
+    return list(inputs.filter(batch__status=Batch.Status.SUCCESS))

@@ -50,9 +50,9 @@ def has_baseline(dataflow: Dataflow) -> bool:
 
     A nested source shows all that it has only once it has been read.
     """
-    if not dataflow.mapping or dataflow.pk is None:
-        return False
-    return dataflow.mapping.mapping.is_automatic or dataflow.ledger.exclude(input=None).exists()
+    if dataflow.mapping and dataflow.mapping.mapping.is_automatic:
+        return True
+    return dataflow.pk is not None and dataflow.ledger.exclude(input=None).exists()
 
 
 def extension_for(

@@ -78,11 +78,17 @@ def widen_field(run: Run, field: str, *, actor: Actor) -> Run:
     schema = run.dataflow.dataset.schema
     with source_errors():
         rows = (row for batch in run.batches for row in failed_rows(batch, actor=actor))
-        at_fault = (
+        at_fault = [
             row
             for row in islice(rows, _SAMPLE_ROWS)
             if any(error.get("field") == field for error in row["_errors"])
-        )
+        ]
+        if not at_fault:
+            # With no values to go by it would become text, which cannot be undone.
+            raise ValidationError(
+                f"No row that failed on {field} is kept any more, so nothing shows what type it "
+                "needs. If it still does not fit, change it in the schema."
+            )
         definition = widened(schema.definition, plan_of(run.dataflow), field, at_fault)
     with transaction.atomic():
         update_schema(schema, definition, actor=actor)

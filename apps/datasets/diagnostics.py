@@ -1,6 +1,7 @@
 """A batch's failed rows, its rows with warnings, and its file manifest."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from apps.orgs.actors import Actor
 from apps.orgs.audit import log_change
 from apps.orgs.keys import derive_key
 from apps.orgs.permissions import Permission
-from forebay.engine.corrections import MASK, ROW_ID, as_csv, row_id
+from forebay.engine.corrections import MASK, ROW_ID, as_csv, download_name, row_id
 from forebay.engine.formats.columns import fold
 from forebay.engine.prep.mapping import masked_columns
 from forebay.engine.quarantine import FailedRow, read_failed
@@ -97,9 +98,11 @@ def _read(batch: Batch, files: QuerySet[DataFile], reveal: bool, actor: Actor) -
     hidden = set() if reveal else _masked(origin)
     paths = dict(origin.inputs.values_list("number", "path"))
 
+    is_hidden = cache(lambda name: fold(name) in hidden)
+
     def present(row: FailedRow) -> Row:
         shown = {
-            name: MASK if hidden and value is not None and fold(name) in hidden else value
+            download_name(name): MASK if value is not None and is_hidden(name) else value
             for name, value in row.values.items()
         }
         if row.raw is not None:

@@ -5,9 +5,12 @@ from django.db.models import Q
 
 from apps.datasets.models import Batch, BatchInput, DataFile
 from apps.datasets.tables import Change, apply, commit
+from apps.jobs.events import Event
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
+
+batch_reverted: Event[Batch] = Event()
 
 
 def revert_refusal(batch: Batch) -> str:
@@ -22,7 +25,8 @@ def revert_refusal(batch: Batch) -> str:
         )
         if later.exclude(replays=batch).exists():
             return "This batch replaced earlier rows, so revert the batches after it first."
-        needed = replaced.filter(table=dataset.quarantine if batch.replays_id else dataset.table)
+        took_records = batch.replaced_rows and not batch.replays_id
+        needed = replaced.filter(table=dataset.table) if took_records else replaced
         if needed.count() < batch.replaced_files:
             return "This batch replaced earlier rows, which are no longer kept."
     return ""
@@ -51,3 +55,4 @@ def revert_batch(batch: Batch, *, reload_source: bool, actor: Actor) -> None:
         replays.update(status=Batch.Status.INACTIVE)
         batch.status, batch.reload_source = Batch.Status.INACTIVE, reload_source
         save_change(actor, batch, "Revert", "Source to be loaded again" if reload_source else "")
+        batch_reverted.publish(batch)

@@ -65,6 +65,11 @@ def commit(lease: Lease | None = None) -> Iterator[None]:
         logger.warning("Could not mark the lake", exc_info=True)
 
 
+def conflict() -> LoadError:
+    message = "The dataset was changed by something else at the same time. Try again."
+    return LoadError(Code.INTERRUPTED, message, passing=True)
+
+
 def apply(change: Change) -> None:
     """Makes a table's next version. Call it inside `commit`."""
     gained = [*change.add, *change.restore]
@@ -87,8 +92,7 @@ def apply(change: Change) -> None:
         for file in change.restore
     )
     if (removed, restored) != (len(change.remove), len(change.restore)):
-        message = "The dataset was changed by something else at the same time. Try again."
-        raise LoadError(Code.INTERRUPTED, message, passing=True)
+        raise conflict()
     for file in change.add:
         file.sandbox, file.table, file.added_in = change.table.sandbox, table, table.version
     DataFile.objects.bulk_create(change.add)

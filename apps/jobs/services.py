@@ -18,6 +18,7 @@ from forebay.engine.errors import Failure
 logger = logging.getLogger(__name__)
 
 WORKER_SILENCE = timedelta(seconds=15)
+_INTERRUPTED = "The work was interrupted."
 
 
 def enqueue(kind: type[JobKind], subject_id: int, *, sandbox_id: int, inline: bool = False) -> Job:
@@ -76,7 +77,7 @@ def execute(job_id: int) -> None:
         message = f"Forebay met an unexpected {type(error).__name__}. The server's log has more."
         _fail(job, lease.held, Failure(message))
     except BaseException:
-        _fail(job, lease.held, Failure("The work was interrupted.", passing=True))
+        _fail(job, lease.held, Failure(_INTERRUPTED, passing=True))
         raise
 
 
@@ -97,13 +98,18 @@ def schedule_periodic() -> None:
 
 def run_inline(job: Job) -> None:
     """Does a job in this process, waiting for its turn, and then the errands that are due."""
-    while not job.has_ended:
-        reap()
-        execute(job.pk)
-        job.refresh_from_db()
-        if not job.has_ended:
-            Job.objects.filter(pk=job.pk).update(dispatched_at=timezone.now())
-            time.sleep(0.2)
+    waiting = Job.objects.filter(pk=job.pk, state=Job.State.QUEUED)
+    try:
+        while not job.has_ended:
+            reap()
+            execute(job.pk)
+            job.refresh_from_db()
+            if not job.has_ended:
+                waiting.update(dispatched_at=timezone.now())
+                time.sleep(0.2)
+    except KeyboardInterrupt:
+        _fail(job, waiting, Failure(_INTERRUPTED))
+        raise
     if not worker_is_alive():
         errands = [name for name, kind in KINDS.items() if kind.is_errand]
         for errand in due_jobs().filter(kind__in=errands):

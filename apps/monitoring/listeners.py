@@ -9,11 +9,23 @@ from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.datasets.batches import batch_ended
 from apps.datasets.models import Batch, Dataset
+from apps.datasets.revert import batch_reverted
 from apps.monitoring.models import HourlyCount
 
 
 @batch_ended.listen
 def count_batch(batch: Batch) -> None:
+    _count(batch, 1)
+
+
+@batch_reverted.listen
+def uncount_replay(batch: Batch) -> None:
+    """Its rows are failed again, and a later replay will count them anew."""
+    if batch.replays:
+        _count(batch, -1)
+
+
+def _count(batch: Batch, sign: int) -> None:
     succeeded = batch.status == Batch.Status.SUCCESS
     amounts = {"output_bytes": batch.output_bytes, "ingested": batch.ingested}
     if batch.replays:
@@ -23,7 +35,8 @@ def count_batch(batch: Batch) -> None:
         amounts |= {"received": batch.received, "failed": batch.failed, "skipped": batch.skipped}
         amounts["batches_succeeded" if succeeded else "batches_failed"] = 1
     dataflow = Dataflow.objects.filter(runs__batch_links__batch=batch).first()
-    _add(batch.dataset, dataflow, batch.origin.completed_at, amounts)
+    signed = {name: sign * amount for name, amount in amounts.items()}
+    _add(batch.dataset, dataflow, batch.origin.completed_at, signed)
 
 
 @run_ended.listen

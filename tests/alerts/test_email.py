@@ -141,3 +141,13 @@ def test_without_a_mail_server_the_alert_waits_in_its_readers_inbox(load, creato
         "No mail server is set up.",
     )
     assert not inbox(make_member(sandbox).user)
+
+
+def test_run_that_fails_resolves_nothing(load, dataflow, creator):
+    set_subscriptions(dataflow, ["error_rate"], actor=creator)
+    load(95, 5)
+    update_dataflow(dataflow, error_threshold=None, actor=creator)
+
+    assert load(999, 1).status == "failed"
+
+    assert not Incident.objects.exclude(resolved_at=None).exists()

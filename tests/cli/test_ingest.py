@@ -116,6 +116,8 @@ def test_full_disk_fails_the_run_and_the_next_one_works(forebay, tmp_path, membe
     ("arguments", "cause"),
     [
         (["ingest", "nowhere.csv", "--dataset", "a"], "no file or folder nowhere.csv"),
+        (["ingest", "", "--dataset", "a"], "source: it cannot be empty"),
+        (["export", "\udcff"], "not valid text"),
         (["export", "nothing"], "no dataset nothing"),
         (["failed", "1", "--sandbox", "dev"], "no sandbox dev"),
         (["signin-link", "nobody@team.example"], "No active user"),
@@ -139,6 +141,15 @@ def test_dry_run_leaves_no_trace_and_the_run_then_agrees(forebay, tmp_path, memb
     assert (dry["run"], dry["ingested"], dry["failed"], dry["skipped"]) == (None, 7, 2, 1)
     assert ingest(forebay, tmp_path / "a.csv", *options) | {"run": None} == dry
     assert ingest(forebay, tmp_path / "a.csv", "--dry-run")["received"] == 0
+
+
+def test_first_dry_run_reports_the_columns_that_a_run_would_add(forebay, tmp_path, members):
+    (tmp_path / "a.csv").write_text("id,emailHash,visits\nm1,x,7\n")
+    options = ["--dataset", "a", *members[:2], "--add-new-columns", "--dry-run"]
+
+    done = forebay.run("ingest", tmp_path / "a.csv", *options)
+
+    assert "Added to the schema and the mapping: visits" in done.stderr
 
 
 def test_failed_rows_come_back_by_correction_and_by_a_new_mapping(forebay, tmp_path, members):

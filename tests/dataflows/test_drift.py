@@ -171,3 +171,15 @@ def test_json_keys_that_appear_and_vanish_at_any_depth(sandbox, tmp_path):
     assert (run.added_columns, run.vanished_columns) == (["address.floor", "tags"], ["tier"])
     home = {"city": "Oulu", "floor": 3}
     assert stored(dataset)[1] == {"id": "b", "tier": None, "home": home, "tags": ["x"]}
+
+
+def test_decimal_commas_widen_to_a_decimal_and_a_second_press_widens_no_more(dataflow, arrive):
+    update_dataflow(dataflow, error_threshold=100, actor=operator())
+    save_format(dataflow.selection, Format(decimal_mark=","), actor=operator())
+    run = arrive('id,email,tier,points\nm2,b@x.example,gold,"1.002,25"\n')
+
+    finished(remedies.widen_field(run, "points", actor=operator()))
+    with pytest.raises(ValidationError, match="No row that failed on points"):
+        remedies.widen_field(run, "points", actor=operator())
+
+    assert column(dataflow, "points") == ["1.00", "1002.25"]

@@ -109,3 +109,19 @@ def test_times_do_not_decide_what_is_new(sandbox, tmp_path):
 
     assert run_to_end(dataflow).status == "success"
     assert points(dataflow) == [1, 2]
+
+
+def test_version_whose_rows_were_replaced_is_not_taken_for_loaded(dataflow, put):
+    for meaning, number in (("replace", 4), ("replace", 6), ("add", 4)):
+        update_dataflow(dataflow, on_change=meaning, actor=operator())
+        put("stock.csv", number)
+        run_to_end(dataflow)
+
+    assert points(dataflow) == [6, 4]
+
+
+def test_folders_that_writers_keep_for_themselves_are_skipped(dataflow, put):
+    for folder in ("_temporary/0/", ".staging/", "day=1/_delta_log/", "day=1/"):
+        put(f"{folder}part-0.csv", 1)
+
+    assert (run_to_end(dataflow).files_without_data, points(dataflow)) == (3, [1])

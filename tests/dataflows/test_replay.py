@@ -174,6 +174,7 @@ def test_reverting_a_replay_opens_its_rows_and_reverting_their_batch_takes_them(
 
     revert_batch(replay(run).batches[0], reload_source=False, actor=operator())
     assert (ids(dataflow), open_rows(run)) == (["a"], 3)
+    assert totals(timedelta(days=1))["failed"] == 3
 
     replay(run)
     revert_batch(run.batches[0], reload_source=True, actor=operator())
@@ -259,3 +260,39 @@ def test_json_of_the_wrong_shape_is_corrected_as_json_lines(sandbox, tmp_path):
 
     [record] = stored(dataflow.dataset)
     assert (record["id"], record["tier"], record["points"]) == ("12345678901234567890", "gold", 2)
+
+
+def test_new_name_of_a_key_that_was_not_kept_is_refused_not_read_as_null(sandbox, tmp_path):
+    (tmp_path / "a").write_text(json.dumps({"id": "a", "email": "a@x", "level": "gold", "club": 1}))
+    dataflow = nested(sandbox, tmp_path, "json")
+    run = run_to_end(dataflow)
+
+    save_format(dataflow.selection, Format("json", aliases=(("level", "tier"),)), actor=operator())
+
+    with pytest.raises(ValidationError, match="Replay needs level"):
+        replay(run)
+
+
+@pytest.mark.parametrize("name", ["_filename", "_line", "_row", "_errors"])
+def test_source_column_named_like_one_of_the_downloads_keeps_its_value(sandbox, tmp_path, name):
+    (tmp_path / "a.csv").write_text(f"{name},email,points\nown,a@x.example,lots\n")
+    mapping = [{"source": f"${{{name}}}", "destination": "id"}, *MEMBER_MAPPING[1::2]]
+    dataflow = make_dataflow(sandbox, tmp_path, mapping=mapping, error_threshold=100)
+    [row] = spreadsheet(run_to_end(dataflow))
+
+    upload(dataflow, [row | {"points": "1"}])
+
+    assert ids(dataflow) == ["own"]
+
+
+@pytest.mark.parametrize("text", [" a ", "a\r\nb", "-5", "'-5", "NA", "null", '"', "\ta", "'"])
+def test_cells_that_are_left_alone_come_back_as_they_were(sandbox, tmp_path, text):
+    rows = [["id", "email", "tier", "points"], [text, "a@x.example", "gold", "lots"]]
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
+    dataflow = make_dataflow(sandbox, tmp_path, error_threshold=100)
+    [row] = spreadsheet(run_to_end(dataflow))
+
+    upload(dataflow, [row | {"points": "1"}])
+
+    assert ids(dataflow) == [text]

@@ -4,10 +4,20 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from apps.datasets import batches
 from apps.datasets.diagnostics import has_failed_rows
 from apps.datasets.models import DataFile
 from apps.datasets.revert import revert_batch
-from tests.factories import make_dataflow, members_csv, operator, run_to_end, stored, sweep
+from tests.factories import (
+    make_dataflow,
+    members_csv,
+    operator,
+    run_to_end,
+    skip_backoff,
+    stored,
+    sweep,
+    work,
+)
 
 
 @pytest.fixture
@@ -91,3 +101,32 @@ def test_replacement_stands_once_the_replaced_files_are_swept(dataflow, load):
     with pytest.raises(ValidationError, match="no longer kept"):
         revert(second)
     assert points(dataflow) == [10]
+
+
+def test_replacement_of_only_failed_rows_stands_once_they_are_swept(dataflow, load, tmp_path):
+    (tmp_path / "b.csv").write_bytes(members_csv(0, 1))
+    (tmp_path / "a.csv").write_bytes(members_csv(5, 1))
+    first, second = load(), load(b=20)
+    DataFile.objects.exclude(kept_until=None).update(kept_until=timezone.now())
+    sweep()
+
+    with pytest.raises(ValidationError, match="no longer kept"):
+        revert(second)
+    assert has_failed_rows(first)
+
+
+def test_revert_while_a_newer_version_loads_leaves_only_that_version(dataflow, load, monkeypatch):
+    load(a=1)
+    pending, read = [load(a=10)], batches.load
+
+    def read_during_a_revert(*arguments, **options):
+        while pending:
+            revert(pending.pop())
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(batches, "load", read_during_a_revert)
+    load(a=100)
+    skip_backoff()
+    work()
+
+    assert points(dataflow) == [100]

@@ -22,13 +22,26 @@ def json_file(path: str) -> Any:
     return content
 
 
+def filled(text: str) -> str:
+    """An unset shell variable must not be taken for the current folder."""
+    if not text.strip():
+        raise ArgumentTypeError("it cannot be empty")
+    return text
+
+
+def short_name(text: str) -> str:
+    if len(text := filled(text).strip()) > 200:
+        raise ArgumentTypeError("a name has at most 200 characters")
+    return text
+
+
 def percentage(text: str) -> Decimal:
     try:
-        if 0 <= (value := Decimal(text.removesuffix("%"))) <= 100:
-            return value
+        if 0 <= (value := Decimal(text.removesuffix("%"))) <= 100 and value == round(value, 2):
+            return round(value, 2)
     except InvalidOperation:
         pass
-    raise ArgumentTypeError("give a percentage from 0 to 100")
+    raise ArgumentTypeError("give a percentage from 0 to 100, with at most two decimals")
 
 
 def alias(text: str) -> tuple[str, str]:

@@ -17,7 +17,6 @@ usage: forebay COMMAND [options]
   export         Write a dataset's records as JSON lines, CSV or Parquet
   failed         Write a run's failed rows as JSON lines
   replay         Take a run's failed rows through again
-  eval           Try an expression on JSON rows
   eval           Try an expression on JSON rows from standard input
   signin-link    Print a one-time link that signs a person in
   client create  Make credentials for the API
@@ -30,6 +29,9 @@ def main() -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE)
         sys.exit(0 if arguments else 2)
+    if any(word.encode(errors="replace").decode() != word for word in arguments):
+        print("An argument is not valid text. Give it in UTF-8.", file=sys.stderr)
+        sys.exit(2)
     os.environ["DJANGO_SETTINGS_MODULE"] = "forebay.settings"
     tune_allocators()
     # What is imported lives for good. Searching it for garbage would take a fifth of the start.

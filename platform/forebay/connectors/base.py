@@ -14,6 +14,8 @@ from forebay.engine.formats.base import Input
 
 # What writers such as Spark leave beside their data.
 _MARKERS = ("_SUCCESS", "_committed_", "_started_", "_metadata", "_common_metadata", ".")
+# Where they keep their logs, and files that they will move into place.
+_WORK_FOLDERS = ("_temporary/", "_delta_log/", "_spark_metadata/", ".")
 
 
 class SourceError(LoadError):
@@ -66,8 +68,10 @@ class Entry:
     def name(self) -> str:
         return self.path.rstrip("/").rpartition("/")[2]
 
-    @property
-    def holds_data(self) -> bool:
+    def is_data_of(self, folder: str) -> bool:
+        between = self.path.removeprefix(folder).split("/")[:-1]
+        if any(f"{name}/".startswith(_WORK_FOLDERS) for name in between):
+            return False
         return self.size > 0 and not self.is_folder and not self.name.startswith(_MARKERS)
 
 

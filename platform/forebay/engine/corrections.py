@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import polars as pl
 from forebay.engine.errors import DefinitionError
 from forebay.engine.export import as_spreadsheet_text, export_cells
 from forebay.engine.formats.base import POSITION, Input
-from forebay.engine.formats.columns import match_names
+from forebay.engine.formats.columns import fold, match_names
 from forebay.engine.formats.preview import preview
 from forebay.engine.formats.propose import propose_format
 from forebay.engine.json_text import json_text
@@ -22,6 +23,8 @@ from forebay.engine.verdict import ERRORS, ORIGINAL, RAW
 
 MASK = "********"
 ROW_ID = "_row"
+# What a download has beside the source's columns.
+_OWN_COLUMNS = (ROW_ID, "_errors", "_filename", "_line", "_corrupt_record")
 MAX_ROWS = 200_000
 MAX_BYTES = 200 * 2**20
 
@@ -40,9 +43,14 @@ def row_id(batch: str, input: int, position: int) -> str:
     return f"{batch}-{input}-{position}"
 
 
+@lru_cache(maxsize=1024)
+def download_name(column: str) -> str:
+    return f"source{column}" if fold(column) in _OWN_COLUMNS else column
+
+
 def as_csv(rows: Iterable[Row], columns: Sequence[str]) -> Iterator[bytes]:
     """Failed rows for a spreadsheet, where every cell stays text."""
-    names = [ROW_ID, *columns, "_errors", "_filename", "_line", "_corrupt_record"]
+    names = [ROW_ID, *map(download_name, columns), *_OWN_COLUMNS[1:]]
     # Without the mark, Excel reads UTF-8 as another encoding.
     yield b"\xef\xbb\xbf" + export_cells([pl.Series([name]) for name in names], spreadsheet=True)
     rows = iter(rows)
@@ -86,7 +94,7 @@ def read_corrections(source: Input, encoding: str = "") -> dict[str, Corrections
         place = (int(named[2]), int(named[3]))
         if place in found.setdefault(named[1], {}):
             raise DefinitionError(f"Row {number} repeats the {ROW_ID} of an earlier row.")
-        found[named[1]][place] = row
+        found[named[1]][place] = {k: v for k, v in row.items() if k not in _OWN_COLUMNS}
     return dict(found)
 
 
@@ -120,13 +128,14 @@ def correct(
     originals, raws = kept[ORIGINAL].to_list(), kept[RAW].to_list()
     stored = kept.drop(INPUT, POSITION, ERRORS, RAW, ORIGINAL)
     texts = json_text(stored.to_struct()).to_list() if stored.width else ["{}"] * kept.height
+    renamed = [(download_name(column), column) for column in columns]
     for index in named.arg_true():
         text = originals[index] or ("{}" if raws[index] is not None else texts[index])
         record, shown, given = _exact_json(text), plain_json(text), corrections[places[index]]
         own = match_names(columns, record)
         changes = {
             own.get(column, column): _meant(given[name], shown.get(own.get(column)))
-            for column, name in match_names(columns, given).items()
+            for column, name in match_names(columns, given, renamed).items()
             if not _is_as_shown(given[name], shown.get(own.get(column)))
         }
         if changes:

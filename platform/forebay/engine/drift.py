@@ -61,7 +61,8 @@ def widened(definition: Node, plan: Plan, field: str, failed: Iterable[Mapping[s
         rule = max(above, key=lambda each: len(each.path), default=None)
         if rule and isinstance(rule.source, Reference):
             steps = (*rule.source.steps, *path[len(rule.path) :])
-            numbers = _numbers(value for row in failed for value in _values(row, steps))
+            values = (value for row in failed for value in _values(row, steps))
+            numbers = _numbers(values, plan.format.decimal_mark)
     scale = max((-int(number.normalize().as_tuple().exponent) for number in numbers), default=0)
     scale = max(scale, old.scale)
     wider: Node = {"type": "string"}
@@ -89,10 +90,16 @@ def _values(value: Any, steps: Sequence[str | int]) -> Iterator[Any]:
                 yield from _values(member, steps[1:])
 
 
-def _numbers(values: Iterable[Any]) -> list[Decimal]:
+def _numbers(values: Iterable[Any], mark: str) -> list[Decimal]:
     """None at all, unless every value is a number."""
+
+    def plain(value: Any) -> str:
+        if mark and isinstance(value, str):
+            return value.replace("." if mark == "," else ",", "").replace(mark, ".")
+        return str(value)
+
     try:
-        numbers = [Decimal(str(value)) for value in values if value is not None]
+        numbers = [Decimal(plain(value)) for value in values if value is not None]
     except InvalidOperation:
         return []
     return numbers if all(n.is_finite() and abs(n.adjusted()) < 99 for n in numbers) else []

@@ -36,8 +36,17 @@ def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
     plan = replace(today, format=replace(today.format, kind=original.format.kind), diagnostics=True)
     optional = {fold(name) for name in plan.format.optional_columns}
     dropped = [fold(name) for name in unread]
-    lost = []
-    for path in beyond(Transform(plan).wanted, Transform(original).wanted):
+    wanted = Transform(plan).wanted
+    # A column that read as null may have been there, under a name that it has gained since.
+    lost = [
+        alias
+        for alias, own in plan.format.aliases
+        if (alias, own) not in original.format.aliases
+        and own in wanted
+        and (plan.format.kind == "json" or fold(own) in optional)
+        and fold(show_path((alias,))) in dropped
+    ]
+    for path in beyond(wanted, Transform(original).wanted):
         name = fold(show_path(path))
         may_be_absent = plan.format.kind == "json" or name in optional
         overlaps = any(_within(name, other) or _within(other, name) for other in dropped)

@@ -4,6 +4,7 @@ from typing import Any
 
 from apps.orgs.credentials import create_client
 from apps.orgs.permissions import Preset
+from forebay.cli.arguments import short_name
 from forebay.cli.base import SandboxCommand
 
 
@@ -12,7 +13,7 @@ class Command(SandboxCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["create"])
-        parser.add_argument("name")
+        parser.add_argument("name", type=short_name)
         parser.add_argument(
             "--role", choices=Preset.values, default=Preset.ENGINEER, help="default: engineer"
         )

@@ -9,7 +9,7 @@ from apps.dataflows.plans import plan_of
 from apps.dataflows.rehearsal import rehearse
 from apps.dataflows.runs import start_run
 from apps.dataflows.services import SETTINGS
-from forebay.cli.arguments import alias, json_file, percentage
+from forebay.cli.arguments import alias, filled, json_file, percentage, short_name
 from forebay.cli.base import SandboxCommand
 from forebay.cli.reporting import carry_out, print_report, show_progress, watch_runs
 from forebay.cli.setup import Request, set_up
@@ -22,8 +22,12 @@ class Command(SandboxCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("source", help="a path, or s3://bucket/prefix with the usual AWS_* variables")
-        add("--dataset", required=True, help="its name; it is created if need be")
+        add(
+            "source",
+            type=filled,
+            help="a path, or s3://bucket/prefix with the usual AWS_* variables",
+        )
+        add("--dataset", type=short_name, required=True, help="its name; it is created if need be")
         add("--schema", type=json_file, metavar="FILE", help="a JSON Schema (default: inferred)")
         add("--mapping", type=json_file, metavar="FILE", help="a list of rules (default: by name)")
         add("--error-threshold", type=percentage, metavar="PCT", help="share of bad rows allowed")
@@ -79,7 +83,7 @@ class Command(SandboxCommand):
 
         request = Request(
             source=options["source"],
-            dataset=options["dataset"].strip(),
+            dataset=options["dataset"],
             schema=options["schema"],
             mapping=options["mapping"],
             format=given(field.name for field in fields(Format)),
