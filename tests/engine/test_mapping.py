@@ -231,3 +231,12 @@ def test_decimal_comma_is_for_the_files_numbers_and_not_the_mappings(tmp_path, g
     )
 
     assert [record["x"] for record in loaded.records()] == expected
+
+
+def test_is_set_follows_a_path_into_parquet(tmp_path):
+    content = pl.DataFrame({"o": [{"k": 1}, {"k": None}]})
+    mapping = [calculated('is_set("o.k")', "x")]
+
+    loaded = run(tmp_path, obj(x={"type": "boolean"}), content, mapping=mapping)
+
+    assert loaded.records() == [{"x": True}, {"x": False}]

@@ -124,9 +124,7 @@ def _read(
     if not format.header_line and "header_line" not in given:
         _say("The first row looks like data, so it is read as such. See --header-line.")
     elif format.header_line > 1 and "header_line" not in given:
-        _say(
-            f"Lines above {format.header_line} look like titles and are not read. See --header-line."
-        )
+        _say(f"Lines above {format.header_line} are taken for titles, not read. See --header-line.")
     rules = request.mapping
     if (
         rules is None

@@ -143,6 +143,12 @@ def test_first_row_of_data_is_not_taken_for_a_header():
     assert propose_format(in_memory("town,1,2,3\nLeeds,5,9,7\n")).header_line == 1
 
 
+def test_a_narrow_table_above_a_wider_one_is_not_taken_for_titles():
+    wide = "\nname,town,zip\n" + "a,b,c\n" * 5
+    assert propose_format(in_memory("id,v\n1,2\n3,4\n" + wide)).header_line == 1
+    assert propose_format(in_memory("Report,Sales\nDate,2024-01-02\n" + wide)).header_line == 4
+
+
 def test_later_file_with_a_title_names_the_header_line():
     assert 'line 3: set "header_line"' in refusal("Sales\n\n" + CLEAN, "zip day").message
 

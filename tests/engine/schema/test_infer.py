@@ -52,6 +52,8 @@ def loaded_kind(inputs, format):
         ("9007199254740993|0.5", "decimal"),
         ("3.5|0.000480000000000000000071", "decimal"),
         ("0." + "123456789" * 5, "string"),
+        ("1E5|23E4|12", "string"),
+        ("1e16|0.5", "double"),
         ("1e999|1", "string"),
         ("NaN|Inf", "string"),
         ("true|FALSE|NULL", "boolean"),

@@ -35,8 +35,18 @@ def header_line(sample: Sample) -> int:
     if line > min(sample):
         has_values = any(_kind(cell) and not _YEAR.fullmatch(cell) for cell in sample[line])
         is_data = _is_data(sample, line) or (has_values and line - 1 in sample)
-        return min(sample) if is_data else line
+        return min(sample) if is_data else _earlier_table(sample, line)
     return 0 if _is_data(sample, line) else line
+
+
+def _earlier_table(sample: Sample, line: int) -> int:
+    """The header of a narrower table above `line`, whose rows are no titles. Else `line`."""
+    for number, cells in sample.items():
+        below = sample.get(number + 1, [])
+        is_header = len(_filled(cells)) > 1 and not any(map(_kind, cells))
+        if number < line and is_header and _filled(below) == _filled(cells) and _kind(below[0]):
+            return number
+    return line
 
 
 def table_start(sample: Sample) -> int:

@@ -15,7 +15,7 @@ MAX_ROW = 32 * 2**20
 
 _MOST_ROWS = 2**17
 # What a piece may take if every row holds its columns' longest values.
-_WORST_PIECE = 128 * 2**20
+_WORST_PIECE = 64 * 2**20
 # About what a value that the file encodes in a few bits takes once read.
 _VALUE = 8
 

@@ -49,6 +49,7 @@ class Evidence:
     fits: Counter[tuple[Kind, str]] = field(default_factory=Counter)
     wholes: int = 0
     finite: int = 0
+    codes: int = 0  # Such as 12E4, which is a number only among fractions.
     # The most digits before and after the point, and significant ones.
     before: int = 0
     after: int = 0
@@ -63,6 +64,7 @@ class Evidence:
         self.fits += other.fits
         self.wholes += other.wholes
         self.finite += other.finite
+        self.codes += other.codes
         self.before = max(self.before, other.before)
         self.after = max(self.after, other.after)
         self.significant = max(self.significant, other.significant)
@@ -92,7 +94,7 @@ class Evidence:
             if self._all(kind) or self._all(kind, date_order):
                 return Field("", kind)
         # Whole numbers too large for a long are identifiers.
-        if self.finite and self.wholes < self.filled:
+        if self.finite and self.wholes + self.codes < self.filled:
             decimal = self._decimal()
             if self._all(Kind.DOUBLE) and not (decimal and self.significant > _DOUBLE_DIGITS):
                 return Field("", Kind.DOUBLE)
@@ -103,7 +105,7 @@ class Evidence:
     def near_miss(self) -> tuple[Kind, int] | None:
         """The kind that most values fit, if that is nearly all, and how many do not."""
         kinds = [Kind.BOOLEAN, Kind.LONG, Kind.DATE, Kind.DATETIME]
-        if self.finite > self.wholes:
+        if self.finite > self.wholes + self.codes:
             kinds.append(Kind.DOUBLE)
         counts = {kind: max(self.fits[kind, order] for order in ("", *ORDERS)) for kind in kinds}
         best = max(counts, key=counts.__getitem__)
@@ -227,6 +229,8 @@ def _weigh_numbers(wholes: pl.Series, fractions: pl.Series, format: Format) -> E
     if not evidence.finite:
         return evidence
     scientific, fractions = _split(fractions, ".*[eE].*")
+    if format.kind == "delimited":
+        evidence.codes = len(_split(scientific, "[0-9]+[eE][0-9]+")[0])
     long_wholes, long_fractions = (
         each.filter(each.str.len_bytes() > _SAFE_DIGITS) for each in (wholes, fractions)
     )

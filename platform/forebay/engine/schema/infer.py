@@ -12,7 +12,7 @@ import polars as pl
 from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.formats.base import Format, Input, Piece, refusal
 from forebay.engine.formats.columns import is_unnamed, match_names
-from forebay.engine.formats.json_split import Records, split_json
+from forebay.engine.formats.json_split import MAX_NESTING, Records, split_json
 from forebay.engine.formats.preview import source_shapes
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
 from forebay.engine.schema.census import Census
@@ -136,7 +136,10 @@ class _Survey:
                 raise refusal(input, f"has over {MAX_FIELDS:,} different keys. Supply a schema.")
             self._advance(size)
         if not root.members:
-            cause = "holds no JSON object with a key in it. Correct it, or supply a schema."
+            cause = (
+                f"holds no valid JSON object that has a key and at most {MAX_NESTING} levels. "
+                "Correct it, or supply a schema."
+            )
             raise refusal(inputs[0], cause, Code.EMPTY_FILE)
         for name, member in root.members.items():
             self.shapes[name] = member.shape()

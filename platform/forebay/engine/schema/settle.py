@@ -65,6 +65,8 @@ def settle_format(
 
 
 def _blocks(inputs: Sequence[Input], format: Format, wanted: Wanted, size: int) -> Iterator[Block]:
+    # Parquet has only one reading of `${a.b}`, and both are wanted.
+    format = replace(format, optional_columns=tuple(wanted))
     for input in inputs:
         try:
             for piece in read_pieces(input, format, wanted, size=size):
