@@ -22,6 +22,7 @@ from tests.factories import (
     MEMBER_SCHEMA,
     finished,
     make_dataflow,
+    make_dataset,
     operator,
     run_to_end,
     stored,
@@ -296,3 +297,21 @@ def test_cells_that_are_left_alone_come_back_as_they_were(sandbox, tmp_path, tex
     upload(dataflow, [row | {"points": "1"}])
 
     assert ids(dataflow) == [text]
+
+
+def test_typed_number_of_a_corrected_row_is_not_read_by_the_decimal_mark(sandbox, tmp_path):
+    pl.DataFrame({"typed": [1.234], "text": ["x"]}).write_parquet(tmp_path / "a")
+    fields = {name: {"type": "number"} for name in ("typed", "text")}
+    dataflow = make_dataflow(
+        sandbox,
+        tmp_path,
+        dataset=make_dataset(sandbox, {"properties": fields}),
+        mapping=[{"source": name, "destination": name} for name in fields],
+        error_threshold=100,
+    )
+    save_format(dataflow.selection, Format("parquet", decimal_mark=","), actor=operator())
+    [row] = spreadsheet(run_to_end(dataflow))
+
+    upload(dataflow, [row | {"text": "1.234"}])
+
+    assert stored(dataflow.dataset) == [{"typed": 1.234, "text": 1234}]

@@ -119,6 +119,12 @@ def _exact_json(text: str) -> Any:
     )
 
 
+def with_decimal_commas(text: str) -> str:
+    """A corrected row is JSON. Where a point parts thousands, its 1.234 would be read as 1234."""
+    row = json.loads(text, parse_float=lambda n: n.replace(".", ","), parse_int=msgspec.Raw)
+    return msgspec.json.encode(row).decode()
+
+
 def correct(
     kept: pl.DataFrame, corrections: Corrections, columns: Collection[str]
 ) -> tuple[pl.DataFrame, pl.Series]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from forebay.engine.corrections import Corrections, correct
+from forebay.engine.corrections import Corrections, correct, with_decimal_commas
 from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.formats.base import POSITION, Format, FormatKind, Input
 from forebay.engine.formats.columns import fold
@@ -131,7 +131,9 @@ def _judge(
         return
     file = io.BytesIO()
     if kind == "json":
-        file.write(kept[ORIGINAL].str.join("\n").cast(pl.Binary).item())
+        texts = kept[ORIGINAL].to_list()
+        lines = map(with_decimal_commas, texts) if format.decimal_mark == "," else texts
+        file.write("\n".join(lines).encode())
     else:
         kept.drop(INPUT, POSITION, ERRORS, RAW, ORIGINAL).with_row_index(_INDEX).write_parquet(file)
     data = file.getvalue()
