@@ -183,3 +183,13 @@ def test_decimal_commas_widen_to_a_decimal_and_a_second_press_widens_no_more(dat
         remedies.widen_field(run, "points", actor=operator())
 
     assert column(dataflow, "points") == ["1.00", "1002.25"]
+
+
+def test_hashed_column_is_not_added_in_the_clear_under_a_new_name(dataflow, arrive):
+    run = arrive("id,email,tier,points,passport\nm2,b@x.example,gold,2,K123\n")
+    finished(remedies.add_column(run, "passport", hashed=True, actor=operator()))
+    update_dataflow(dataflow, adds_new_columns=True, actor=operator())
+
+    run = arrive("id,email,tier,points,passport no\nm3,c@x.example,gold,3,K456\n")
+
+    assert (run.added_columns, run.new_columns) == ([], ["passport no"])

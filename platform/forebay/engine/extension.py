@@ -8,11 +8,11 @@ import polars as pl
 
 from forebay.engine.automap import personal_columns
 from forebay.engine.formats.base import Format, Input
-from forebay.engine.formats.columns import fold
+from forebay.engine.formats.columns import fold, match_names
 from forebay.engine.formats.preview import preview, source_columns
 from forebay.engine.nesting import dtype_of
 from forebay.engine.plan import Plan
-from forebay.engine.prep.mapping import hashed, quote_name
+from forebay.engine.prep.mapping import hashed, masked_columns, quote_name
 from forebay.engine.prep.rules import Rule, parse_rules
 from forebay.engine.prep.tree import Reference
 from forebay.engine.schema.fields import EACH, NESTED, Path, show_path
@@ -73,6 +73,10 @@ def find_extension(
     found = infer(inputs, plan.format, progress)
     shapes = {f.name: dtype_of(f, as_text=True) for f in parse_schema(found.schema).children}
     paths = list(filter(is_sought, beyond(shapes, taken)))
+    secret = masked_columns(plan.mapping) & transform.wanted.keys()
+    if len(match_names(secret, shapes, plan.format.aliases)) < len(secret):
+        # Any new column may be the hashed one that is missing, under another name.
+        paths = [path for path in paths if show_path(path) in asked]
     personal = _personal(inputs, plan.format) if others and paths else set()
 
     rules, existing = parse_rules(plan.mapping, transform.root), dict(transform.root.walk())
