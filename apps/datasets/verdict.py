@@ -60,7 +60,7 @@ def _refusal(outcome: Outcome, threshold: Decimal | None) -> str:
     bad, total = outcome.rejected, outcome.received - outcome.skipped
     verb = "is" if bad == 1 else "are"
     share = f"{bad:,} of {total:,} rows ({percent(100 * bad / total)}) {verb} bad"
-    good = ", not even the good rows" if bad < total else ""
+    good = f", not even the other {total - bad:,}" if bad < total else ""
     if threshold is None:
         return (
             f"{share}, so nothing was stored{good}. To keep good rows and set bad ones aside, "

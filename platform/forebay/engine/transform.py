@@ -9,7 +9,7 @@ from threading import Lock
 import polars as pl
 
 from forebay.engine.convert.columns import Column, convert_columns
-from forebay.engine.convert.reasons import why_not
+from forebay.engine.convert.reasons import explain
 from forebay.engine.errors import Code
 from forebay.engine.filtering import filter_rule
 from forebay.engine.formats.base import Format
@@ -110,13 +110,14 @@ class Transform:
         problems += [failure for failure in failures if failure.code is Code.TYPE]
         failures = [failure for failure in failures if failure.code is not Code.TYPE]
         parts = []
-        for rule, column in zip(self._rules, columns, strict=True):
+        for rule, source, column in zip(self._rules, values, columns, strict=True):
             converted = column.values
             for miss in column.misses:
                 code = Code.MAPPING if rule.calculated else Code.TYPE
-                reason = why_not(miss.field, self._format_of(rule))
-                problem = Problem(code, rule.below(miss.path), reason, miss.rows)
-                (failures if rule.calculated else problems).append(problem)
+                (failures if rule.calculated else problems).extend(
+                    Problem(code, rule.below(miss.path), reason, missed)
+                    for reason, missed in explain(miss, source, self._format_of(rule))
+                )
                 if rule.calculated and miss.path:
                     # A calculated field is null as a whole, never in part.
                     missed = pl.repeat(False, rows.height, eager=True).scatter(miss.rows, True)

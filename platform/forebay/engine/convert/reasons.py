@@ -1,5 +1,10 @@
 """Tells a data steward why a value did not convert, without quoting it."""
 
+from collections.abc import Iterator
+
+import polars as pl
+
+from forebay.engine.convert.columns import Miss
 from forebay.engine.formats.base import Format
 from forebay.engine.nesting import dtype_of
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
@@ -16,14 +21,21 @@ _MARKS = {
 }
 
 
-def why_not(field: Field, format: Format) -> str:
-    cause = _cause(field, format)
-    if not dtype_of(field).is_numeric():
-        return cause
-    return f"{cause} {_MARKS[format.decimal_mark]} Convert $5, 5% or (5) in the mapping."
+def explain(miss: Miss, source: pl.Series, format: Format) -> Iterator[tuple[str, pl.Series]]:
+    """Each reason with its rows. Advice on spelling is only for values that hold a digit."""
+    cause, rows = why_not(miss.field), miss.rows
+    if advice := _advice(miss.field, format):
+        advised = rows
+        if source.dtype == pl.String:
+            advised = rows.filter(source.gather(rows).str.contains("[0-9]"))
+        rows = rows.filter(~rows.is_in(advised.implode()))
+        if len(advised):
+            yield f"{cause} {advice}", advised
+    if len(rows):
+        yield cause, rows
 
 
-def _cause(field: Field, format: Format) -> str:
+def why_not(field: Field) -> str:
     match field.kind:
         case Kind.STRING:
             return "The value cannot be written as text."
@@ -37,11 +49,11 @@ def _cause(field: Field, format: Format) -> str:
         case Kind.BOOLEAN:
             return "The value is not true or false (or yes/no, y/n, t/f, on/off, 1/0)."
         case Kind.DATE:
-            return f"The value is not a real date, such as 2024-01-31. {_date_advice(format)}"
+            return "The value is not a real date, such as 2024-01-31."
         case Kind.DATETIME:
             return (
                 "The value is not a real date and time, such as 2024-01-31T09:30:00Z, or is finer"
-                f" than a microsecond. {_date_advice(format)}"
+                " than a microsecond."
             )
         case Kind.ARRAY:
             return "The value is not an array."
@@ -53,6 +65,10 @@ def _cause(field: Field, format: Format) -> str:
     return f"The value is not a whole number from {-limit:,} to {limit - 1:,}."
 
 
-def _date_advice(format: Format) -> str:
-    short = 'A year needs four digits; for two, map with a pattern such as date(x, "M/d/yy").'
-    return f"{short} {_ORDERS[format.date_order]}"
+def _advice(field: Field, format: Format) -> str:
+    if dtype_of(field).is_numeric():
+        return f"{_MARKS[format.decimal_mark]} Convert $5, 5% or (5) in the mapping."
+    if dtype_of(field).is_temporal():
+        short = 'A year needs four digits; for two, map with a pattern such as date(x, "M/d/yy").'
+        return f"{short} {_ORDERS[format.date_order]}"
+    return ""

@@ -155,7 +155,7 @@ def _check_constant(rule: Rule) -> None:
         value = [pl.Series([rule.source.value])]
         formats = (Format(date_order="dmy"), Format(date_order="mdy"))
         if all(convert_columns(value, [rule.target], format)[0].misses for format in formats):
-            raise DefinitionError(why_not(rule.target, Format()))
+            raise DefinitionError(why_not(rule.target))
 
 
 def _branches(node: Node) -> Iterator[Node]:

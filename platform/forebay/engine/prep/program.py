@@ -11,9 +11,11 @@ from functools import cache
 
 import polars as pl
 
+from forebay.engine.threads import THREADS
+
 # Bytes that one calculated value, and all the steps over one slice of rows, may take.
 MAX_VALUE_BYTES = 16 * 2**20
-MAX_SLICE_BYTES = 96 * 2**20
+MAX_SLICE_BYTES = 384 * 2**20 // max(THREADS, 2)
 _ROW_BYTES = 64  # Allowed per row for any text: a digest is long even if its input is short.
 _FIXED_BYTES = 16  # And for a number, or a reason that all its rows share.
 

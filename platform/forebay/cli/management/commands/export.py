@@ -31,4 +31,11 @@ class Command(SandboxCommand):
         format: Any = options["format"] or (ending if ending in FORMATS else "jsonl")
         batches = read_dataset(dataset, actor=self.actor)
         with output.open("wb") if output else nullcontext(sys.stdout.buffer) as out:
-            export(batches, dataset.schema.root, format, out)
+            try:
+                export(batches, dataset.schema.root, format, out)
+                out.flush()
+            except BaseException:
+                # Part of a dataset must not be left to pass for all of it.
+                if output and output.is_file():
+                    output.unlink()
+                raise

@@ -214,7 +214,7 @@ def set_date_part(part: Value, n: Value, dt: Value) -> Result:
 def make_date_time(*values: Value) -> Result:
     year, month, day, hour, minute, second, nanos, _ = (value.expr for value in values)
     wall = zones.wall_at(zones.day_of(year, month, day), hour, minute, second, nanos // 1000)
-    value = per_setting(Value(wall, zones.WALL), values[-1], zones.from_wall, ZONED).expr
+    value = zones.in_named_zone(Value(wall, zones.WALL), values[-1], zones.from_wall, ZONED)
     return Result(value, needed=_given("there is no such date, time or zone", *values))
 
 
@@ -236,5 +236,5 @@ def zone_date_to_utc(dt: Value) -> pl.Expr:
 )
 def zone_date_to_zone(dt: Value, zone: Value) -> Result:
     instant = replace(dt, expr=zones.instant_of(dt.expr))
-    value = per_setting(instant, zone, zones.in_zone, ZONED).expr
+    value = zones.in_named_zone(instant, zone, zones.in_zone, ZONED)
     return Result(value, needed=_given("there is no such zone", dt, zone))

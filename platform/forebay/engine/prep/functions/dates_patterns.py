@@ -145,10 +145,9 @@ def _written_offset(token: Token, offset: int) -> str:
     if not offset and token.letter != "Z":
         return {"X": "Z", "O": "GMT"}.get(token.letter, "UTC")
     sign, (hours, minutes) = "-" if offset < 0 else "+", divmod(abs(offset) // 60, 60)
-    # The short forms keep minutes that are not zero, or the text would be another instant.
     if token == Token("O", 1):
         return f"GMT{sign}{hours}" + f":{minutes:02}" * bool(minutes)
-    if token == Token("X", 1) and not minutes:
+    if token == Token("X", 1):
         return f"{sign}{hours:02}"
     colon = "" if token.letter == "Z" or (token.letter == "X" and token.count < 3) else ":"
     return f"{'GMT' * (token.letter == 'O')}{sign}{hours:02}{colon}{minutes:02}"

@@ -91,7 +91,17 @@ def per_zone(
     rows: pl.Expr, zone: pl.Expr, build: Callable[[pl.Expr, str], pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
     """For a zone that may differ from row to row. Null where it is null or unknown."""
-    return per_setting(Value(rows, dtype), Value(zone, pl.String()), build, dtype).expr
+    return in_named_zone(Value(rows, dtype), Value(zone, pl.String()), build, dtype)
+
+
+def in_named_zone(
+    rows: Value, zone: Value, build: Callable[[pl.Expr, str], pl.Expr], dtype: pl.DataType
+) -> pl.Expr:
+    """Null for an unknown zone, even a literal one: that fails rows, not the mapping."""
+    try:
+        return per_setting(rows, zone, build, dtype).expr
+    except DefinitionError:
+        return pl.when(rows.expr.is_null()).then(pl.lit(None, dtype))
 
 
 def first_of_month(year: pl.Expr, month: pl.Expr) -> pl.Expr:
