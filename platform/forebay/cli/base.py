@@ -21,8 +21,12 @@ from forebay.engine.errors import DefinitionError, Failure
 FAILED, WRONG_CALL = 1, 2
 
 
-def wrong_call(message: str) -> CommandError:
-    return CommandError(message, returncode=WRONG_CALL)
+class Error(CommandError):
+    """Django prints the name of the class before the message."""
+
+
+def wrong_call(message: str) -> Error:
+    return Error(message, returncode=WRONG_CALL)
 
 
 class Command(BaseCommand):
@@ -54,18 +58,16 @@ class Command(BaseCommand):
         except DefinitionError as error:
             raise wrong_call(str(error)) from error
         except Failure as error:
-            raise CommandError(error.message, returncode=FAILED) from error
+            raise Error(error.message, returncode=FAILED) from error
         except OperationalError as error:
-            raise CommandError(f"The database cannot be used: {error}") from error
+            raise Error(f"The database cannot be used: {error}") from error
         except BrokenPipeError:
             # The reader has all it wants, as with `| head`. Python must not flush again on exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OSError as error:
-            raise CommandError(
-                f"{error.strerror or error}: {error.filename or 'output'}"
-            ) from error
+            raise Error(f"{error.strerror or error}: {error.filename or 'output'}") from error
         except KeyboardInterrupt:
-            raise CommandError("Interrupted.", returncode=130) from None
+            raise Error("Interrupted.", returncode=130) from None
 
 
 class SandboxCommand(Command):

@@ -5,13 +5,12 @@ import signal
 import sys
 
 from django.conf import settings
-from django.core.management import CommandError
 
 from apps.dataflows.execution import run_progressed
 from apps.dataflows.models import Report, Run
 from apps.dataflows.replays import open_rows
 from apps.jobs.services import run_inline
-from forebay.cli.base import FAILED
+from forebay.cli.base import FAILED, Error
 
 COUNTS = ("received", "ingested", "failed", "warnings", "skipped")
 
@@ -57,7 +56,7 @@ def print_report(report: Report, *, as_json: bool) -> None:
             more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
             print(f"{heading}: {', '.join(names[:20])}{more}", file=sys.stderr)
     if report.status == Run.Status.FAILED:
-        raise CommandError(report.cause, returncode=FAILED)
+        raise Error(report.cause, returncode=FAILED)
 
 
 def _summary(report: Report, run: Run | None) -> list[str]:

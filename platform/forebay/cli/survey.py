@@ -13,6 +13,12 @@ from forebay.engine.plan import Plan
 from forebay.engine.prep.mapping import by_name, check_mapping
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.schema.settle import settle_format
+from forebay.engine.schema.spelling import Question
+
+_ANSWERS = {
+    "date_order": "Say which with --date-order dmy or --date-order mdy.",
+    "decimal_mark": 'Say which is the decimal mark with --decimal-mark "." or --decimal-mark ",".',
+}
 
 Progress = Callable[[int], None]
 
@@ -58,6 +64,6 @@ def settle(
     return format
 
 
-def _ask(questions: list[str]) -> None:
+def _ask(questions: list[Question]) -> None:
     if questions:
-        raise ValidationError(" ".join(questions))
+        raise ValidationError(" ".join(f"{cause} {_ANSWERS[name]}" for name, cause in questions))

@@ -1,10 +1,11 @@
 """Infers a schema from every row of some inputs. It picks a type only if no value would change."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any, Literal, TypeVar
 
 import polars as pl
@@ -29,14 +30,13 @@ from forebay.engine.schema.fields import (
 from forebay.engine.schema.leaves import leaves
 from forebay.engine.schema.notes import TOTALS, total_column
 from forebay.engine.schema.parse import parse_schema
-from forebay.engine.schema.spelling import ask_date_order, settle_mark
+from forebay.engine.schema.spelling import Question, ask_date_order, settle_mark
+from forebay.engine.threads import THREADS, ahead
 
 T = TypeVar("T")
 Node = dict[str, Any]
 Shapes = dict[str, pl.DataType]
 DateOrder = Literal["", "dmy", "mdy"]
-
-_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Inference:
     rows: int  # Unreadable ones included.
     format: Format  # The given one, with the date order and decimal mark that the data proves.
     # What the data leaves open. Until each is answered in the format, the schema is provisional.
-    questions: list[str]
+    questions: list[Question]
     notes: dict[str, str]  # By column: why it is text, or what else to know before loading it.
 
 
@@ -197,14 +197,8 @@ def _take_census(input: Input, split: Callable[[], Records]) -> tuple[Input, int
 
 
 def _side_by_side(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
-    """Each task's result, in order, with few of them in memory at a time."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        running: deque[Future[T]] = deque()
-        for task in tasks:
-            running.append(pool.submit(task))
-            if len(running) > _THREADS:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield from ahead(pool, call, tasks)
 
 
 def _union(first: Any, second: Any) -> Any:

@@ -5,9 +5,8 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from typing import Any
 
-from django.core.management import CommandError
-
 from forebay.cli import base
+from forebay.cli.base import Error
 from forebay.engine.formats.json_values import BadRecord, parse_record
 from forebay.engine.prep.evaluation import Evaluated, Evaluator
 
@@ -42,7 +41,7 @@ class Command(base.Command):
                 sys.stdout.buffer.write(line.encode())
             sys.stdout.buffer.flush()
         if unreadable:
-            raise CommandError(f"Lines that could not be read: {unreadable:,}.")
+            raise Error(f"Lines that could not be read: {unreadable:,}.")
 
 
 def _arrivals() -> Iterator[list[bytes]]:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError
 
 from apps.orgs.credentials import create_sign_in_link
 from forebay.cli import base
+from forebay.cli.base import Error
 from forebay.cli.serving import PARENT, add_address_options, claim_address
 
 # Time for a run to finish after a request to stop. One that is cut short runs again later.
@@ -37,7 +37,7 @@ class Command(base.Command):
             announced = False
             while not stop.wait(0.5 if announced else 0.1):
                 if ended := [child for child in children if child.poll() is not None]:
-                    raise CommandError(f"Process {ended[0].pid} ended, so Forebay is stopping.")
+                    raise Error(f"Process {ended[0].pid} ended, so Forebay is stopping.")
                 if not announced and _answers(address, port):
                     self._announce()
                     announced = True
