@@ -47,12 +47,7 @@ class ReadSurvey(JobKind):
             state=Survey.State.DONE,
             percent=100,
             proven={name: getattr(format, name) for name in Survey.SETTINGS},
-            questions={
-                name: cause
-                for cause, _, remedy in (text.rpartition(" Say which") for text in questions)
-                for name in Survey.SETTINGS
-                if name in remedy
-            },
+            questions=dict(questions),
         )
 
     def give_up(self, failure: Failure) -> None:

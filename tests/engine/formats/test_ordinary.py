@@ -117,17 +117,17 @@ def test_each_form_gives_the_clean_dataset(tmp_path, form):
 
 
 @pytest.mark.parametrize(
-    ("row", "column", "option"),
+    ("row", "column", "setting"),
     [
-        ("1.234;2024-01-02", "amount", "--decimal-mark"),
-        ("1,234;2024-01-02", "amount", "--decimal-mark"),
-        ("1;01/02/2024", "day", "--date-order"),
+        ("1.234;2024-01-02", "amount", "decimal_mark"),
+        ("1,234;2024-01-02", "amount", "decimal_mark"),
+        ("1;01/02/2024", "day", "date_order"),
     ],
 )
-def test_ambiguous_spelling_is_a_question(row, column, option):
+def test_ambiguous_spelling_is_a_question(row, column, setting):
     input = in_memory(f"zip;amount;day\nx;{row}\n")
     for [question] in (settled(input)[1], infer([input], propose_format(input)).questions):
-        assert column in question and option in question
+        assert column in question.cause and question.setting == setting
 
 
 def test_a_late_row_settles_what_the_first_leave_open():

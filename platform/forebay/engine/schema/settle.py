@@ -25,6 +25,7 @@ from forebay.engine.schema.leaves import leaves
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.schema.spelling import (
     CLEAR,
+    Question,
     ask_date_order,
     favours_point,
     settle_mark,
@@ -33,7 +34,7 @@ from forebay.engine.schema.spelling import (
 
 _YEAR_LAST = r"^(?:[A-Za-z]+\.?,? )?[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{4}"
 _UNITS = r"^[^0-9.,]+|[^0-9]+$"
-Settled = tuple[Format, list[str]]
+Settled = tuple[Format, list[Question]]
 
 
 def settle_format(

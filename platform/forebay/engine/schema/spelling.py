@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -16,6 +16,13 @@ Tally = Counter[str]
 
 # The share of the proof that settles a setting. The rows that disagree fail.
 CLEAR = 0.9
+
+
+class Question(NamedTuple):
+    """A setting of the format that the data leaves open, and why."""
+
+    setting: Literal["date_order", "decimal_mark"]
+    cause: str
 
 
 def tally_numbers(texts: pl.Series, format: Format) -> Tally:
@@ -44,7 +51,7 @@ def favours_point(format: Format) -> bool:
     return format.kind == "delimited" and format.delimiter == ","
 
 
-def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, list[str]]:
+def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, list[Question]]:
     """The mark that the columns need, if any, and the question that they leave open."""
     total = sum(tallies.values(), Tally())
     point, comma = total["point"] + total["grouped"], total["comma"]
@@ -61,20 +68,14 @@ def settle_mark(tallies: Mapping[str, Tally], format: Format) -> tuple[Mark, lis
         kinds = ["1,234"] if favours_point(format) else ["1,234", "1.234"]
         problem = "have a point or a comma that could mark either decimals or thousands"
     columns = [name for name, tally in tallies.items() if any(tally[kind] for kind in kinds)]
-    question = (
-        f"The numbers in {_named(columns)} {problem}. Say which is the decimal mark with "
-        '--decimal-mark . or --decimal-mark , (the setting "decimal_mark").'
-    )
+    question = Question("decimal_mark", f"The numbers in {_named(columns)} {problem}.")
     return format.decimal_mark, [question] if columns else []
 
 
-def ask_date_order(columns: Iterable[str]) -> list[str]:
+def ask_date_order(columns: Iterable[str]) -> list[Question]:
     names = list(columns)
-    question = (
-        f"The dates in {_named(names)} could have the day or the month first. Say which with "
-        '--date-order dmy or --date-order mdy (the setting "date_order").'
-    )
-    return [question] if names else []
+    cause = f"The dates in {_named(names)} could have the day or the month first."
+    return [Question("date_order", cause)] if names else []
 
 
 def _named(columns: list[str], most: int = 10) -> str:
