@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from forebay.engine.errors import DefinitionError
+from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.export import as_spreadsheet_text, export_cells
 from forebay.engine.formats.base import POSITION, Input
 from forebay.engine.formats.columns import fold, match_names
@@ -72,18 +72,11 @@ def _cell(value: Any) -> str | None:
     return msgspec.json.encode(value).decode()
 
 
-def read_corrections(source: Input, encoding: str = "") -> dict[str, Corrections]:
+def read_corrections(source: Input) -> dict[str, Corrections]:
     """A corrected download, by the id of the batch that each row failed in."""
     if source.size > MAX_BYTES:
         raise DefinitionError(f"A file of corrections may have at most {MAX_BYTES >> 20} MB.")
-    format = propose_format(source, {"encoding": encoding})
-    if format.kind == "json":
-        rows = _json_lines(source, format.encoding)
-    else:
-        table = preview(source, format, MAX_ROWS + 1)
-        for bad in table.unreadable[:1]:
-            raise DefinitionError(f"Line {bad.position} of {source.path}: {bad.reason}")
-        rows = [{k: Cell("" if v is None else v) for k, v in row.items()} for row in table.rows]
+    rows = _read_rows(source)
     if not 0 < len(rows) <= MAX_ROWS:
         raise DefinitionError(f"A file of corrections must have 1 to {MAX_ROWS:,} rows.")
     found: dict[str, dict[tuple[int, int], Row]] = {}
@@ -96,6 +89,27 @@ def read_corrections(source: Input, encoding: str = "") -> dict[str, Corrections
             raise DefinitionError(f"Row {number} repeats the {ROW_ID} of an earlier row.")
         found[named[1]][place] = {k: v for k, v in row.items() if k not in _OWN_COLUMNS}
     return dict(found)
+
+
+def _read_rows(source: Input) -> list[Row]:
+    unreadable = DefinitionError(
+        f'{source.path} is not CSV or JSON lines in UTF-8. In Excel, save it as "CSV UTF-8".'
+    )
+    try:
+        format = propose_format(source)
+        if format.kind == "json":
+            return _json_lines(source, format.encoding)
+        # A workbook's 1.234 would be read by the dataflow's decimal mark, perhaps as 1234.
+        if format.kind != "delimited":
+            raise unreadable
+        table = preview(source, format, MAX_ROWS + 1)
+    except LoadError as error:
+        if error.code == Code.UNREADABLE_FILE:
+            raise unreadable from error
+        raise
+    for bad in table.unreadable[:1]:
+        raise DefinitionError(f"Line {bad.position} of {source.path}: {bad.reason}")
+    return [{k: Cell("" if v is None else v) for k, v in row.items()} for row in table.rows]
 
 
 def _json_lines(source: Input, encoding: str) -> list[Row]:
