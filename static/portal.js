@@ -56,7 +56,7 @@ document.addEventListener("change", ({ target }) => {
   showWhatApplies();
   if (target.type === "file" && target.files.length) {
     target.form.querySelector("[role=status]").textContent = `Uploading ${target.files[0].name}…`;
-    target.form.requestSubmit();
+    target.form.submit();
   }
 });
 
@@ -76,6 +76,9 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const { dataset } = event.target;
+  if (dataset.sent || (dataset.confirm && !confirm(dataset.confirm))) return event.preventDefault();
+  // A double click must not send a form twice. A download leaves the page open, so the hold lapses.
+  dataset.sent = "yes";
+  setTimeout(() => delete dataset.sent, 2000);
 });

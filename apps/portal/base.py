@@ -1,6 +1,9 @@
 """What every page of a sandbox shares: who may see it, its scope, and its frame."""
 
+import hashlib
+import json
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, ClassVar, TypeVar
 
@@ -110,8 +113,28 @@ class SandboxView(View):
             "section": self.section,
             "sections": [each[:3] for each in _SECTIONS if not each[3] or self.may(each[3])],
             "has_worker": worker_is_alive(),
+            "version": self.version,
         }
         return render(self.request, f"portal/{self.template}.html", frame | self.context() | extra)
+
+    def edited(self) -> object:
+        """What the page's form would overwrite, as plain data."""
+        return None
+
+    @cached_property
+    def version(self) -> str:
+        text = json.dumps(self.edited(), sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def refuse_stale(self) -> HttpResponse | None:
+        """Keeps a form from undoing what a run or another person has changed since it was shown."""
+        if self.request.POST.get("version") == self.version:
+            return None
+        problem = "This was changed while this page was open, so nothing was saved."
+        messages.error(self.request, f"{problem} Here it is as it stands.")
+        if "HX-Request" in self.request.headers:
+            return HttpResponse(headers={"HX-Redirect": self.request.path})
+        return redirect(self.request.path)
 
     def may(self, permission: Permission) -> bool:
         return self.actor.may(permission, self.sandbox)

@@ -197,7 +197,12 @@ class EditSettings(DataflowView):
     def show(self) -> HttpResponse:
         return self.page(form=SettingsForm(None, self.dataflow, self.actor, self._columns()))
 
+    def edited(self) -> object:
+        return SettingsForm(None, self.dataflow, self.actor, None).initial
+
     def submit(self) -> HttpResponse:
+        if stale := self.refuse_stale():
+            return stale
         form = SettingsForm(self.request.POST, self.dataflow, self.actor, self._columns())
         if form.is_valid():
             with form.reporting():

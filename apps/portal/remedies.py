@@ -1,5 +1,7 @@
 """The buttons that answer a change in a run's source columns."""
 
+import re
+
 from django.http import HttpResponse
 
 from apps.dataflows import remedies
@@ -13,7 +15,13 @@ _EXTENDS = (Permission.MANAGE_SOURCES, Permission.MANAGE_SCHEMAS)
 class Remedy(RunAction):
     @property
     def column(self) -> str:
-        return self.request.POST.get("column", "")
+        return self.posted("column")
+
+    def posted(self, name: str) -> str:
+        """A browser sends each line break in a column's name as CRLF."""
+        text, run = self.request.POST.get(name, ""), self.run
+        known = (*run.new_columns, *run.vanished_columns, *run.retyped_fields)
+        return next((each for each in known if re.sub(r"\r\n?|\n", "\r\n", each) == text), text)
 
     def follow(self, run: Run | None, done: str) -> HttpResponse:
         if run:
@@ -40,7 +48,7 @@ class IgnoreColumn(Remedy):
 
 class AcceptRename(Remedy):
     def perform(self) -> HttpResponse:
-        name = self.request.POST.get("new_name", "")
+        name = self.posted("new_name")
         run = remedies.accept_rename(self.run, self.column, name, actor=self.actor)
         return self.follow(run, f"Files may now have either {self.column} or {name}.")
 
@@ -55,6 +63,6 @@ class WidenField(Remedy):
     post_needs = (*_EXTENDS, Permission.VIEW_DATASETS)
 
     def perform(self) -> HttpResponse:
-        field = self.request.POST.get("field", "")
+        field = self.posted("field")
         run = remedies.widen_field(self.run, field, actor=self.actor)
         return self.follow(run, f"{field} now has a wider type.")

@@ -186,7 +186,12 @@ class EditSchema(SchemaView):
         text = json.dumps(self.schema.definition, indent=2, ensure_ascii=False)
         return self.page(form=DefinitionForm(initial={"definition": text}))
 
+    def edited(self) -> object:
+        return self.schema.definition
+
     def submit(self) -> HttpResponse:
+        if stale := self.refuse_stale():
+            return stale
         form = DefinitionForm(self.request.POST)
         if form.is_valid():
             with form.reporting():

@@ -21,6 +21,12 @@ def settled(visitor):
     return visitor.reload()
 
 
+def press_finish(visitor):
+    """Though the page has no such button yet."""
+    version = visitor.response.context["version"]
+    return visitor.press("draft-review", Dataflow.objects.get(), version=version)
+
+
 def loaded(visitor):
     return [(row["on"], float(row["sum"])) for row in stored(finish(visitor).dataflow.dataset)]
 
@@ -42,7 +48,7 @@ def test_what_the_data_leaves_open_must_be_answered(admin, details):
     assert "The dates in on could have the day or the month first. Which comes first?" in admin.text
     settled(admin.submit())
 
-    admin.press("draft-review", Dataflow.objects.get())
+    press_finish(admin)
     assert not Run.objects.exists()
     assert "Which comes first" not in settled(admin.submit(date_order="mdy")).text
     assert "Which is the decimal mark" in admin.text
@@ -65,7 +71,7 @@ def test_a_column_retyped_by_hand_is_asked_about_too(admin):
 def test_a_draft_cannot_be_finished_before_its_data_is_checked(admin):
     to_mapping(admin, b"n\n1\n").submit()
 
-    assert "Checking how the data" in admin.press("draft-review", Dataflow.objects.get()).text
+    assert "Checking how the data" in press_finish(admin).text
     assert not Run.objects.exists()
 
 

@@ -119,3 +119,25 @@ def test_the_preview_shows_skipped_rows_and_warnings(admin):
 
     assert "1 Skipped by the row filter" in admin.text
     assert '<div class="warns">points:' in admin.markup
+
+
+@pytest.mark.parametrize("source", ["EMAIL", 'concat(email, "")'])
+def test_a_hashed_column_that_another_field_stores_is_pointed_out(admin, source):
+    warning = "email is hashed, but the field copy is made from its clear value"
+    hash_this(to_mapping(admin, b'{"email": "kelp@shop.example"}', "a.json"))
+    assert "is hashed, but" not in admin.text
+
+    assert warning in admin.submit(preview=1, **extras(("copy", "EXPRESSION", source, ""))).text
+    admin.submit()
+    factories.work()
+    assert warning in admin.reload().text
+    assert warning in admin.open("dataflow", finish(admin).dataflow).text
+
+
+def test_a_field_that_is_hashed_in_any_way_starts_hashed_in_a_new_dataflow(admin, load):
+    rules = [MEMBER_MAPPING[0], MEMBER_MAPPING[1] | {"source": "sha256(email)"}]
+    dataset = load(1, mapping=rules).dataflow.dataset
+
+    to_mapping(admin, members_csv(1), target="dataset", dataset=dataset.public_id)
+
+    assert admin.value("Hash emailHash") == ["on"]

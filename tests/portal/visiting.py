@@ -33,7 +33,9 @@ class Controls(HTMLParser):
                 if "checked" in given:
                     self.values.setdefault(name, []).append(given.get("value", "on"))
             elif given.get("type") != "file":
-                self.values.setdefault(name, []).append(given.get("value") or "")
+                # A one-line input cannot hold a line break.
+                value = re.sub(r"[\r\n]", "", given.get("value") or "")
+                self.values.setdefault(name, []).append(value)
         elif tag == "option" and self.open and (self.open[1][-1] is None or "selected" in given):
             self.open[1][-1] = given["value"]
 
@@ -54,7 +56,7 @@ class Visitor:
         self.actor, self.sandbox, self.client = actor, sandbox, Client()
         self.client.force_login(actor.user)
 
-    def open(self, name, *resources, **query):
+    def open(self, name, /, *resources, **query):
         return self.get(path_to(self.sandbox, name, *resources), query)
 
     def get(self, path, query=None):
@@ -63,7 +65,7 @@ class Visitor:
     def reload(self):
         return self.get(self.path)
 
-    def press(self, name, *resources, **values):
+    def press(self, name, /, *resources, **values):
         return self._land(
             self.client.post(path_to(self.sandbox, name, *resources), values, follow=True)
         )

@@ -70,7 +70,8 @@ class ColumnMapper(Mapper):
         types = {str(field.kind): TYPE_NAMES[field.kind]} | (
             {} if is_nested else dict(TYPE_CHOICES)
         )
-        row: dict[str, Any] = {"keep": True, "name": path[-1], **self.choices.get(key_of(path), {})}
+        name = " ".join(path[-1].splitlines())
+        row: dict[str, Any] = {"keep": True, "name": name, **self.choices.get(key_of(path), {})}
         if row.get("type") not in types:
             row["type"] = str(field.kind)
         if len(path) == 1 and (miss := self.survey.near_misses.get(path[0])):

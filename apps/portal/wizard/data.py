@@ -177,7 +177,12 @@ class EditFormat(FormatView):
     get_needs = post_needs = (Permission.MANAGE_SOURCES,)
     template = "dataflow_format"
 
+    def edited(self) -> object:
+        return self.dataflow.selection.format_settings
+
     def submit(self) -> HttpResponse:
+        if stale := self.refuse_stale():
+            return stale
         form = self.form(self.request.POST)
         if self.save_format(form):
             return self.go("dataflow-format", self.dataflow, saying="The format is saved.")

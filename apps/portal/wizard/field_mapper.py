@@ -8,6 +8,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from apps.datasets.models import Schema
+from apps.portal.exposure import hashed_columns
 from apps.portal.grids import Grid, as_text
 from apps.portal.schemas import TYPE_NAMES
 from apps.portal.wizard.mappers import (
@@ -22,6 +23,7 @@ from apps.portal.wizard.mappers import (
 )
 from forebay.engine.automap import suggest
 from forebay.engine.prep.mapping import hashed, quote_name
+from forebay.engine.prep.rules import parse_source
 from forebay.engine.prep.syntax import parse_path
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path, show_path
 
@@ -85,7 +87,9 @@ class FieldMapper(Mapper):
 
     def hash_like(self, rules: list[Rule]) -> None:
         """Starts by hashing the fields that other mappings hash, so none gets plain values."""
-        self._hashed = {parse_path(rule["destination"]) for rule in rules if _hashed_source(rule)}
+        hashing = (rule for rule in rules if any(hashed_columns(parse_source(rule))))
+        self._hashed = {parse_path(rule["destination"]) for rule in hashing}
+        self._hashed -= {path for path in self.fields if self._is_nested(path)}
 
     def adopt(self, rules: list[Rule]) -> None:
         """Starts from a saved mapping. A rule that no row can show becomes an extra field."""

@@ -1,6 +1,7 @@
 """What both mappers share. Each turns the mapping form's choices into a schema and rules."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,7 +30,9 @@ def spell(path: Path) -> str:
 
 
 def label_of(path: Path) -> str:
-    return "".join(step if step == EACH else f".{step}" for step in path)[1:]
+    """On one line, since a browser drops the line breaks from an input."""
+    label = "".join(step if step == EACH else f".{step}" for step in path)[1:]
+    return re.sub(r"[\r\n]", "↵", label)
 
 
 def key_of(path: Path) -> str:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
@@ -118,19 +117,14 @@ class EditMapping(MappingView):
         self._load()
         return self.mapping_page()
 
+    def edited(self) -> object:
+        return self.dataflow.mapping_id
+
     def submit(self) -> HttpResponse:
+        if stale := self.refuse_stale():
+            return stale
         self._load()
         posted = self.request.POST
-        if posted.get("version") != str(self.dataflow.mapping_id):
-            # The form would undo whatever a run or another person has added.
-            problem = "The mapping was changed while this page was open. Here it is as it stands."
-            messages.error(self.request, problem)
-            page = self.go("dataflow-mapping", self.dataflow)
-            return (
-                HttpResponse(headers={"HX-Redirect": page["Location"]})
-                if "HX-Request" in self.request.headers
-                else page
-            )
         self.mapper.read(posted)
         if "preview" in posted or "hash" in posted:
             return self.mapping_page()

@@ -18,6 +18,11 @@ class ReviewStep(DraftMappingView):
     def show(self) -> HttpResponse:
         return self.detour() or self._review()
 
+    def edited(self) -> object:
+        selection = self.dataflow.selection
+        uploads = list(selection.uploads.values_list("pk"))
+        return self.dataflow.answers, selection.path, selection.format_settings, uploads
+
     def _review(self, problem: str = "") -> HttpResponse:
         outcome = self.outcome()
         if "refusal" in outcome:
@@ -53,6 +58,8 @@ class ReviewStep(DraftMappingView):
         if "waiting" in self.request.POST:
             self.start_check()
             return self.go_to("review")
+        if stale := self.refuse_stale():
+            return stale
         try:
             schema, rules = self.checked()
             with transaction.atomic():
