@@ -103,6 +103,8 @@ def record_loaded(dataflow: Dataflow, intake: Intake, batch: Batch) -> None:
 
 
 def _with_live_rows(loaded: list[LedgerEntry]) -> list[BatchInput]:
+    if not loaded:
+        return []  # As for every new file, where even building a query would show.
     inputs = BatchInput.objects.filter(
         pk__in=[known.input_id for known in loaded if known.input_id]
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import BinaryIO
@@ -67,9 +68,12 @@ class LocalConnector(FileConnector):
     def _place(self, path: str, *, recursive: bool = False) -> Path:
         confine(path, self.root, ())
         # Checked again with links followed, since one may point anywhere.
-        reserved = tuple(os.path.realpath(own) for own in self.policy.reserved)
-        confine(os.path.realpath(path), os.path.realpath(self.root), reserved, recursive=recursive)
+        confine(os.path.realpath(path), *self._real_bounds, recursive=recursive)
         return Path(path)
+
+    @cached_property
+    def _real_bounds(self) -> tuple[str, tuple[str, ...]]:
+        return os.path.realpath(self.root), tuple(map(os.path.realpath, self.policy.reserved))
 
 
 def _entry(place: Path) -> Entry:
