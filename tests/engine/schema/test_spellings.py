@@ -25,7 +25,7 @@ def settled(*inputs, given=PASSED, field=DOUBLE, **options):
 def test_whole_numbers_at_the_start_do_not_hide_a_late_decimal_comma():
     start = "id;v\n" + f"{'a' * 100};1\n" * 20_000
     assert settled(start + "b;1.234\nc;1,5\n")[0].decimal_mark == ","
-    assert "decimal mark" in settled(start, "id;v\nb;1.234\n")[1][0]
+    assert settled(start, "id;v\nb;1.234\n")[1][0].setting == "decimal_mark"
 
 
 def test_dates_that_start_late_settle_their_order():
