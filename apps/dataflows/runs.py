@@ -70,6 +70,8 @@ def withdraw_upload(dataflow: Dataflow, name: str, *, actor: Actor) -> None:
 
 def _require_idle(dataflow: Dataflow, upload: str, actor: Actor) -> None:
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    if "\0" in upload:
+        raise ValidationError("A file's name cannot hold a NUL character.")
     is_busy = dataflow.runs.filter(status__in=[Run.Status.QUEUED, Run.Status.RUNNING]).exists()
     if is_busy and dataflow.selection.uploads.filter(name=upload).exists():
         raise ValidationError(
