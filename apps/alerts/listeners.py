@@ -9,7 +9,7 @@ from apps.alerts.services import error_rate_limit
 from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.services import dataflow_created
-from apps.datasets.verdict import percent
+from apps.datasets.verdict import is_over_threshold, percent
 from apps.jobs.services import enqueue
 
 
@@ -27,7 +27,7 @@ def judge_run(run: Run) -> None:
     if run.is_replay:
         return  # Someone is watching it, and it says nothing of whether the source is healthy.
     limit = error_rate_limit(run.dataflow)
-    too_many = run.rejected * 100 > limit * (run.received - run.skipped)
+    too_many = is_over_threshold(run, limit)
     rate = (
         f"{run.rejected:,} of {run.received - run.skipped:,} rows ({percent(run.error_rate)}) "
         f"were bad, above the alert threshold of {percent(limit)}."

@@ -57,9 +57,8 @@ def plan_intake(
             intake.without_data += 1
             continue
         loaded = [known for known in history[entry.path] if known.input_id]
-        if any(
-            not known.input_id and known.version == entry.version for known in history[entry.path]
-        ):
+        aside = [known.version for known in history[entry.path] if not known.input_id]
+        if entry.version in aside:
             intake.set_aside.append(entry)
             continue
         # A file that goes back to an earlier content is a correction too, but not new rows.

@@ -10,6 +10,7 @@ from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import extend, extension_for, has_baseline, plan_of
 from apps.datasets.batches import landing, open_batch
 from apps.datasets.models import Batch
+from apps.datasets.verdict import is_over_threshold
 from apps.jobs.lease import Lease
 from apps.sources.selections import connector_of
 from apps.sources.uploads import discard_uploads
@@ -73,11 +74,10 @@ def _first_seen(dataflow: Dataflow, new: list[str]) -> list[str]:
 
 
 def _refuse(run: Run, batch: Batch) -> None:
-    limit = batch.error_threshold or 0
     run.blocked_by = {
         source.path: source.version
         for source in batch.inputs.all()
-        if source.rejected * 100 > limit * (source.received - source.skipped)
+        if is_over_threshold(source, batch.error_threshold)
     }
     run.failed_step = Run.Step.PROMOTION
     execution.end(run, Run.Status.FAILED)

@@ -4,15 +4,15 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from apps.datasets.models import Counts
+from apps.datasets.models import BatchInput, Counts
 from forebay.engine.errors import Code
 from forebay.engine.plan import Fault, Outcome
 
 _REASONS_SHOWN = 5
 
 
-def is_over_threshold(outcome: Outcome, threshold: Decimal | None) -> bool:
-    return outcome.rejected * 100 > (threshold or 0) * (outcome.received - outcome.skipped)
+def is_over_threshold(rows: Outcome | Counts | BatchInput, threshold: Decimal | None) -> bool:
+    return rows.rejected * 100 > (threshold or 0) * (rows.received - rows.skipped)
 
 
 def account_for(

@@ -14,7 +14,3 @@ _CLASSES = {
 def connector_class(kind: str) -> type[FileConnector]:
     module = import_module(f"forebay.connectors.{kind}")
     return cast(type[FileConnector], getattr(module, _CLASSES[kind]))
-
-
-def kinds() -> list[str]:
-    return list(_CLASSES)

@@ -1,7 +1,7 @@
 """Takes quarantined rows through a newer plan. They keep their batch, input and position."""
 
 import io
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -146,18 +146,17 @@ def _judge(
         judged += parsed.height + len(block.unreadable)
         for verdict in judge(Rows(parsed, [(0, row) for row in block.unreadable]), transform):
             rejected = kept[verdict.rejected[POSITION] - 1].with_columns(verdict.rejected[ERRORS])
-            home = _homing(kept)
             yield replace(
                 verdict,
-                accepted=home(verdict.accepted),
+                accepted=_in_place(kept, verdict.accepted),
                 rejected=rejected,
-                warned=home(verdict.warned),
-                skipped=home(verdict.skipped),
+                warned=_in_place(kept, verdict.warned),
+                skipped=_in_place(kept, verdict.skipped),
             )
     if judged != kept.height:
         raise LoadError(Code.STORAGE, "Some failed rows could not be read back. Tell the operator.")
 
 
-def _homing(kept: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
+def _in_place(kept: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """Gives rows back the input and position that they first had."""
-    return lambda rows: rows.with_columns(kept.select(INPUT, POSITION)[rows[POSITION] - 1])
+    return rows.with_columns(kept.select(INPUT, POSITION)[rows[POSITION] - 1])
