@@ -4,6 +4,7 @@ import pytest
 
 from apps.orgs.actors import inside
 from tests import factories
+from tests.databases import Database
 from tests.servers import Installation, S3Server, SmtpServer
 
 
@@ -33,6 +34,28 @@ def s3():
     server = S3Server()
     yield server
     server.stop()
+
+
+def _database(kind):
+    database = Database(kind)
+    yield database
+    database.drop()
+
+
+@pytest.fixture
+def postgresql():
+    yield from _database("postgresql")
+
+
+@pytest.fixture
+def mysql():
+    yield from _database("mysql")
+
+
+@pytest.fixture(params=["postgresql", "mysql"])
+def source_db(request):
+    """Each kind of database in turn."""
+    yield from _database(request.param)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Walks every route as people who must not get through it. A new route needs a line here."""
+"""Walks every route as people who must not get through it. Each needs a line in routes/."""
 
 import pytest
 from django.core.management import call_command
@@ -7,74 +7,11 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from apps.orgs.actors import inside
 from tests.factories import make_member, make_organisation, make_sandbox
+from tests.routes import api, data, flows, setup, teams
 from tests.world import api_headers, populate
 
-# These hold nothing of a sandbox.
-OPEN = {
-    *("portal:start", "portal:sign-in", "portal:sign-in-link", "portal:sign-out", "portal:profile"),
-    *("api:token", "api:unknown"),
-}
-READS, NOTHING = {"get"}, set()
-# What a viewer of the sandbox may do on each of the others.
-VIEWER = {
-    "api:batch-meta": READS,
-    "api:flow": READS,
-    "api:flows": READS,
-    "api:run": READS,
-    "api:runs": READS,
-    "portal:account": NOTHING,
-    "portal:account-test": NOTHING,
-    "portal:alerts": READS,
-    "portal:audit": NOTHING,
-    "portal:batch-revert": NOTHING,
-    "portal:browse": NOTHING,
-    "portal:dataflow": READS,
-    "portal:dataflow-alerts": {"post"},  # Their own subscriptions.
-    "portal:dataflow-corrections": NOTHING,
-    "portal:dataflow-dry-run": READS,
-    "portal:dataflow-dry-run-start": NOTHING,
-    "portal:dataflow-format": NOTHING,
-    "portal:dataflow-mapping": NOTHING,
-    "portal:dataflow-open-rows": READS,
-    "portal:dataflow-replay": NOTHING,
-    "portal:dataflow-run": NOTHING,
-    "portal:dataflow-settings": NOTHING,
-    "portal:dataflow-upload": NOTHING,
-    "portal:dataflow-withdraw": NOTHING,
-    "portal:dataflows": READS,
-    "portal:dataset": READS,
-    "portal:dataset-download": READS,
-    "portal:datasets": READS,
-    "portal:draft-data": NOTHING,
-    "portal:draft-details": NOTHING,
-    "portal:draft-discard": NOTHING,
-    "portal:draft-dry-run": NOTHING,
-    "portal:draft-mapping": NOTHING,
-    "portal:draft-review": NOTHING,
-    "portal:home": READS,
-    "portal:new-account": NOTHING,
-    "portal:new-dataflow": NOTHING,
-    "portal:new-schema": NOTHING,
-    "portal:run": READS,
-    "portal:run-accept": NOTHING,
-    "portal:run-accept-rename": NOTHING,
-    "portal:run-add-column": NOTHING,
-    "portal:run-failed-rows": READS,
-    "portal:run-ignore-column": NOTHING,
-    "portal:run-make-optional": NOTHING,
-    "portal:run-manifest": READS,
-    "portal:run-open-rows": READS,
-    "portal:run-replay": NOTHING,
-    "portal:run-retry": NOTHING,
-    "portal:run-set-aside": NOTHING,
-    "portal:run-warned-rows": READS,
-    "portal:run-widen-field": NOTHING,
-    "portal:runs": READS,
-    "portal:schema": READS,
-    "portal:schema-edit": NOTHING,
-    "portal:schemas": READS,
-    "portal:sources": READS,
-}
+OPEN = teams.OPEN | api.OPEN
+VIEWER = api.VIEWER | data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
 METHODS = ("get", "post", "put", "patch", "delete")
 
 

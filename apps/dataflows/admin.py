@@ -4,7 +4,15 @@ from apps.dataflows import models
 from apps.orgs.admin_bases import InSandbox
 
 admin.site.register(
-    [models.Mapping, models.MappingVersion, models.Target, models.RunBatch, models.DryRun],
+    [
+        models.Mapping,
+        models.MappingVersion,
+        models.Target,
+        models.RunBatch,
+        models.DryRun,
+        models.Cursor,
+        models.Schedule,
+    ],
     InSandbox,
 )
 

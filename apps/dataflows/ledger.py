@@ -1,12 +1,12 @@
 """Decides which files a run takes, from the versions that its dataflow has already loaded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from apps.dataflows.models import Dataflow, LedgerEntry, Report
+from apps.dataflows.models import Dataflow, LedgerEntry, Report, Run
 from apps.datasets.models import Batch, BatchInput
-from apps.sources.selections import list_files
+from apps.sources.listing import list_files
 from forebay.connectors.base import Entry, FileConnector, SourceError
 from forebay.engine.errors import Code, LoadError
 
@@ -38,9 +38,9 @@ class Intake:
             )
 
 
-def plan_intake(
-    dataflow: Dataflow, connector: FileConnector, only: Collection[str], touch: Callable[[], None]
-) -> Intake:
+def plan_intake(run: Run, connector: FileConnector, touch: Callable[[], None]) -> Intake:
+    """The run need not be saved."""
+    dataflow, only = run.dataflow, run.paths
     history = defaultdict(list)
     if dataflow.pk is not None:
         current = dataflow.ledger.filter(input__replaced_by=None)

@@ -20,7 +20,7 @@ from forebay.connectors.base import FileConnector
 def load_files(run: Run, lease: Lease) -> None:
     selection = run.dataflow.selection
     connector = connector_of(selection)
-    intake = plan_intake(run.dataflow, connector, run.paths, lease.touch)
+    intake = plan_intake(run, connector, lease.touch)
     intake.report_to(run)
     if intake.files:
         _load(run, connector, intake, lease)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from apps.dataflows import execution
 from apps.dataflows.ledger import plan_intake
-from apps.dataflows.models import Dataflow, DryRun
+from apps.dataflows.models import Dataflow, DryRun, Run
 from apps.dataflows.plans import extension_for
 from apps.datasets.diagnostics import describe_errors
 from apps.datasets.verdict import account_for
@@ -22,7 +22,7 @@ def rehearse(
 ) -> None:
     """Fills in `report` as a run would be. Neither it nor the dataflow need be saved."""
     connector = connector_of(dataflow.selection)
-    intake = plan_intake(dataflow, connector, (), touch)
+    intake = plan_intake(Run(dataflow=dataflow), connector, touch)
     intake.report_to(report)
     report.status = DryRun.Status.SUCCESS
     if not intake.files:

@@ -1,6 +1,8 @@
+from datetime import datetime
+
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from apps.dataflows.models import Dataflow, Run
+from apps.dataflows.models import Dataflow, Run, Schedule
 
 
 def dataflows() -> QuerySet[Dataflow]:
@@ -26,3 +28,9 @@ def runs() -> QuerySet[Run]:
     return Run.objects.select_related(
         "sandbox__organisation", "dataflow__selection__account", "dataflow__target__dataset"
     ).order_by("-created_at")
+
+
+def loads_from(dataflow: Dataflow) -> datetime | None:
+    """With backfill off, the time before which only a chosen window is loaded."""
+    schedules = Schedule.objects.filter(dataflow=dataflow.pk, backfill=False)
+    return schedules.values_list("start", flat=True).first()

@@ -13,7 +13,7 @@ from apps.orgs.audit import save_change
 from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from apps.sources.models import Account
-from forebay.connectors.base import Entry, FileConnector, Policy
+from forebay.connectors.base import Connector, Entry, Policy
 from forebay.connectors.registry import connector_class
 from forebay.engine.errors import DefinitionError, Failure
 
@@ -38,7 +38,7 @@ def source_errors() -> Iterator[None]:
         raise ValidationError(str(error)) from error
 
 
-def connect(account: Account) -> FileConnector:
+def connect(account: Account) -> Connector:
     organisation = account.sandbox.organisation
     policy = Policy(
         trusted=account.is_trusted,

@@ -6,7 +6,7 @@ from apps.orgs.keys import credentials_cipher
 from apps.orgs.models import NamedResource, Resource, Scoped
 from apps.orgs.models.fields import OrderedJSONField
 from forebay.connectors.base import Entry
-from forebay.connectors.registry import connector_class
+from forebay.connectors.registry import DATABASES, connector_class
 from forebay.engine.formats.base import Format
 from forebay.engine.formats.propose import parse_format
 
@@ -26,6 +26,10 @@ class Account(NamedResource):
     def source_label(self) -> str:
         return connector_class(self.kind).label
 
+    @property
+    def is_database(self) -> bool:
+        return self.kind in DATABASES
+
     def open_secrets(self) -> dict[str, str]:
         if not self.sealed_secrets:
             return {}
@@ -36,11 +40,14 @@ class Account(NamedResource):
 
 
 class Selection(Resource):
-    """A file or folder of an account, and how to read it. A folder's path ends in a slash."""
+    """A file, folder or table of an account, and how to read it. A folder ends in a slash."""
 
     account = models.ForeignKey(Account, models.PROTECT, related_name="selections")
     path = models.TextField()
     format_settings = models.JSONField(default=dict, blank=True)
+    # Of a table: the columns to read (none means all), and a filter that the database evaluates.
+    columns = models.JSONField(default=list, blank=True)
+    condition = models.TextField(blank=True)
 
     def __str__(self) -> str:
         return "Uploaded files" if self.is_upload else self.path
@@ -52,6 +59,10 @@ class Selection(Resource):
     @property
     def is_upload(self) -> bool:
         return self.account.kind == Account.UPLOAD
+
+    @property
+    def is_table(self) -> bool:
+        return self.account.is_database
 
     @property
     def format(self) -> Format:

@@ -11,8 +11,9 @@ from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import connect, source_errors
+from apps.sources.listing import list_files, resolve
 from apps.sources.models import Account, Selection
-from forebay.connectors.base import Entry, FileConnector, SourceError
+from forebay.connectors.base import FileConnector, SourceError
 from forebay.connectors.upload import UploadConnector
 from forebay.engine.formats.base import Format, Input
 from forebay.engine.formats.preview import Preview, preview, sheet_names
@@ -21,19 +22,11 @@ from forebay.engine.formats.propose import parse_format, propose_format
 
 def connector_of(selection: Selection) -> FileConnector:
     if not selection.is_upload:
-        return connect(selection.account)
+        connector = connect(selection.account)
+        assert isinstance(connector, FileConnector)
+        return connector
     uploads = selection.uploads.order_by("pk")
     return UploadConnector(get_lake(), {upload.entry: upload.key for upload in uploads})
-
-
-def list_files(connector: FileConnector, path: str) -> Iterator[Entry]:
-    """A folder's entries at any depth, or the one file."""
-    if path.endswith("/"):
-        return connector.walk(path)
-    entry = connector.find(path)
-    if entry.is_folder:
-        raise SourceError(f"{path} is now a folder, not a file.")
-    return iter([entry])
 
 
 def data_inputs(selection: Selection) -> Iterator[Input]:
@@ -76,8 +69,8 @@ def select(account: Account, path: str, *, actor: Actor) -> Selection:
     """An unsaved selection of the file or folder at a path, for a preview or `save_format`."""
     actor.require(Permission.MANAGE_SOURCES, account.sandbox)
     with source_errors():
-        entry = connect(account).find(path)
-    return Selection(sandbox=account.sandbox, account=account, path=entry.path)
+        path = resolve(connect(account), path)
+    return Selection(sandbox=account.sandbox, account=account, path=path)
 
 
 @transaction.atomic

@@ -17,6 +17,8 @@ class Dataset(NamedResource):
     id_digits = 24
 
     schema = models.ForeignKey(Schema, models.PROTECT, related_name="datasets")
+    # The fields that name a record, if any do. It then holds one record for each key.
+    key = models.JSONField(default=list, blank=True)
     table = models.OneToOneField(Table, models.PROTECT, related_name="+")
     quarantine = models.OneToOneField(Table, models.PROTECT, related_name="+")
     warned = models.OneToOneField(Table, models.PROTECT, related_name="+")

@@ -1,4 +1,4 @@
-"""What every file source offers."""
+"""What every source offers, and what a source of files adds."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -35,6 +35,8 @@ class Setting:
     # It applies only while another setting has a value: ("auth", "keys").
     when: tuple[str, str] | None = None
     required: bool = False
+    default: str = ""
+    is_multiline: bool = False  # Such as a certificate or a private key.
     # Whether it helps to say where the account points, or as whom the server acts.
     locates: bool = True
     # Changing a host clears the account's secrets, which were given for the old one.
@@ -53,7 +55,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class Entry:
-    """A file, or a folder, whose path ends in a slash."""
+    """A file or table, or a folder, whose path ends in a slash."""
 
     path: str
     size: int = 0
@@ -75,7 +77,7 @@ class Entry:
         return self.size > 0 and not self.is_folder and not self.name.startswith(_MARKERS)
 
 
-class FileConnector(ABC):
+class Connector(ABC):
     """Raises only SourceError, or LoadError for Forebay's own storage."""
 
     kind: ClassVar[str]
@@ -103,12 +105,16 @@ class FileConnector(ABC):
     def find(self, path: str) -> Entry:
         """The file or folder at a path."""
 
+    def test(self) -> list[str]:
+        """Raises if the account does not work. Gives advice on one that does."""
+        self.find(self.root)
+        return []
+
+
+class FileConnector(Connector):
     @abstractmethod
     def open(self, entry: Entry) -> AbstractContextManager[BinaryIO]:
         """That version's bytes, seekable. Reading fails if the file has changed since."""
-
-    def test(self) -> None:
-        self.find(self.root)
 
     def digest(self, entry: Entry) -> str:
         """Stands for the content, where a version may change although the content has not."""

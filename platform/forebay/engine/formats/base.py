@@ -13,7 +13,7 @@ from forebay.engine.schema.fields import Path
 # A row's place in its input, from 1: the line where it starts, or its rank in an array or Parquet.
 POSITION = "_fb_position"
 
-FormatKind = Literal["delimited", "json", "parquet", "excel"]
+FormatKind = Literal["delimited", "json", "parquet", "excel", "table"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Format:
     # In a field that is not text these mean null, in any letter case.
     null_words: tuple[str, ...] = ("NA", "N/A", "#N/A", "NULL", "\\N")
     sheet: str = ""
+    time_zone: str = "UTC"  # Of times that name none.
     # With a mark, the other one may separate thousands. With none, numbers are plain: 1234.5.
     decimal_mark: Literal["", ".", ","] = ""
     pad_short_rows: bool = False

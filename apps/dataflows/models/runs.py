@@ -1,102 +1,13 @@
 from datetime import timedelta
 from typing import Any
 
-from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from apps.datasets.models import Batch, BatchInput, Counts, Dataset, FrozenPlan
+from apps.dataflows.models.dataflows import Dataflow
+from apps.datasets.models import Batch, Counts, FrozenPlan
 from apps.jobs.models import Job
-from apps.orgs.models import NamedResource, Resource, Scoped
-from apps.orgs.models.fields import OrderedJSONField
-from apps.sources.models import Selection, Upload
-
-
-class Mapping(Resource):
-    """Rules that make records from source rows. Each change is a new version."""
-
-    id_digits = 32
-
-    # Made by matching names, so it may follow its schema when that gains a field.
-    is_automatic = models.BooleanField(default=False)
-
-
-class MappingVersion(Scoped):
-    mapping = models.ForeignKey(Mapping, models.CASCADE, related_name="versions")
-    number = models.PositiveIntegerField()
-    rules = models.JSONField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["mapping", "number"], name="mapping_version_is_unique")
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.mapping} version {self.number}"
-
-
-class Target(Resource):
-    dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="targets")
-
-    def __str__(self) -> str:
-        return str(self.dataset)
-
-
-class Dataflow(NamedResource):
-    class State(models.TextChoices):
-        DRAFT = "draft"
-        ENABLED = "enabled"
-
-    class OnChange(models.TextChoices):
-        ADD = "add", "Add its rows to those of the earlier version"
-        REPLACE = "replace", "Replace the rows of the earlier version"
-
-    state = models.CharField(max_length=10, choices=State, default=State.DRAFT)
-    selection = models.ForeignKey(Selection, models.PROTECT, related_name="dataflows")
-    target = models.ForeignKey(Target, models.PROTECT, "dataflows", null=True, blank=True)
-    mapping = models.ForeignKey(MappingVersion, models.PROTECT, "+", null=True, blank=True)
-    # The most bad rows that a batch may have, in percent. Null: partial ingestion is off.
-    error_threshold = models.DecimalField(
-        max_digits=5,
-        decimal_places=2,
-        null=True,
-        blank=True,
-        validators=[MinValueValidator(0), MaxValueValidator(100)],
-    )
-    diagnostics = models.BooleanField(default=True)
-    on_change = models.CharField(max_length=10, choices=OnChange, blank=True)
-    row_filter = models.TextField(blank=True)
-    # Whether a calculated field that fails gives null and a warning, rather than fail its row.
-    allows_warnings = models.BooleanField(default=False)
-    adds_new_columns = models.BooleanField(default=False)
-    # New columns that someone asked for, until a run has added them: {column: whether hashed}.
-    columns_to_add = models.JSONField(default=dict, blank=True)
-    # Source columns that were seen and left out on purpose, so that runs report only new ones.
-    known_columns = models.JSONField(default=list, blank=True)
-    # A draft's answers so far.
-    answers = OrderedJSONField(default=dict, blank=True)
-
-    class Meta(NamedResource.Meta):
-        constraints = [
-            *NamedResource.Meta.constraints,
-            models.CheckConstraint(
-                condition=models.Q(state="draft")
-                | models.Q(target__isnull=False, mapping__isnull=False),
-                name="published_dataflow_is_whole",
-            ),
-        ]
-
-    @property
-    def is_draft(self) -> bool:
-        return self.state == self.State.DRAFT
-
-    @property
-    def dataset(self) -> Dataset:
-        assert self.target, "A draft has no dataset."
-        return self.target.dataset
-
-    @property
-    def rules(self) -> list[dict[str, str]]:
-        return list(self.mapping.rules) if self.mapping else []
+from apps.orgs.models import Resource, Scoped
+from apps.sources.models import Upload
 
 
 class Report(Counts):
@@ -107,12 +18,18 @@ class Report(Counts):
         RUNNING = "running", "Processing"
         SUCCESS = "success"
         FAILED = "failed"
+        CANCELLED = "cancelled"
 
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     bytes_read = models.BigIntegerField(default=0)
     files_already_loaded = models.IntegerField(default=0)
     files_set_aside = models.IntegerField(default=0)
     files_without_data = models.IntegerField(default=0)
+    # Rows of a table's look-back that were read again and left. They do not count as received.
+    rows_already_loaded = models.BigIntegerField(default=0)
+    # What a reconciliation found: rows that it had to load, and records whose row is gone.
+    rows_missed = models.BigIntegerField(default=0)
+    rows_deleted_at_source = models.BigIntegerField(default=0)
 
     # Source columns that the mapping does not read, that it reads in vain, and that it gained.
     new_columns = models.JSONField(default=list, blank=True)
@@ -126,7 +43,7 @@ class Report(Counts):
 
     @property
     def has_ended(self) -> bool:
-        return self.status in (self.Status.SUCCESS, self.Status.FAILED)
+        return self.status not in (self.Status.QUEUED, self.Status.RUNNING)
 
     @property
     def percent_read(self) -> int:
@@ -165,6 +82,15 @@ class Run(Resource, Report):
     paths = models.JSONField(default=list, blank=True)
     # Set when someone accepts an earlier run's errors, in place of the dataflow's threshold.
     accepted_rate = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
+    # The window that someone chose: of a file's modified time, or of the delta column.
+    asked_from = models.DateTimeField(null=True, blank=True)
+    asked_until = models.DateTimeField(null=True, blank=True)
+    # Whether it loads the whole source again, in place of the dataflow's rows.
+    is_resync = models.BooleanField(default=False)
+    # Whether it compares the whole table with what was loaded, even if that is not due.
+    is_reconciliation = models.BooleanField(default=False)
+    # Someone has confirmed that a reload may leave the dataflow with no rows.
+    allows_empty = models.BooleanField(default=False)
 
     # A replay takes open failed rows: of some batches, of all, or those in a corrected file.
     is_replay = models.BooleanField(default=False)
@@ -213,23 +139,3 @@ class RunBatch(Scoped):
 
     def __str__(self) -> str:
         return f"{self.batch} of {self.run}"
-
-
-class LedgerEntry(Scoped):
-    """A version of a file that a dataflow has loaded or, with no input, has set aside."""
-
-    dataflow = models.ForeignKey(Dataflow, models.CASCADE, related_name="ledger")
-    path = models.TextField()
-    version = models.TextField()
-    digest = models.TextField()
-    # Someone has asked for this version to be loaded again, in place of its rows.
-    is_stale = models.BooleanField(default=False)
-    input = models.OneToOneField(
-        BatchInput, models.CASCADE, related_name="+", null=True, blank=True
-    )
-
-    class Meta:
-        verbose_name_plural = "ledger entries"
-
-    def __str__(self) -> str:
-        return self.path

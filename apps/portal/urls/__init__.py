@@ -1,0 +1,12 @@
+from django.urls import include, path
+
+from apps.portal.urls import data, flows, setup, teams
+
+_IN_SANDBOX = [
+    path(route, view.as_view(), name=name)
+    for subject in (data, flows, setup, teams)
+    for route, view, name in subject.IN_SANDBOX
+]
+
+app_name = "portal"
+urlpatterns = [*teams.OUTSIDE, path("o/<slug:org>/<slug:sandbox>/", include(_IN_SANDBOX))]

@@ -1,0 +1,32 @@
+from tests.routes import NOTHING, READS
+
+VIEWER = {
+    "portal:alerts": READS,
+    "portal:dataflow": READS,
+    "portal:dataflow-alerts": {"post"},  # Their own subscriptions.
+    "portal:dataflow-corrections": NOTHING,
+    "portal:dataflow-dry-run": READS,
+    "portal:dataflow-dry-run-start": NOTHING,
+    "portal:dataflow-open-rows": READS,
+    "portal:dataflow-replay": NOTHING,
+    "portal:dataflow-run": NOTHING,
+    "portal:dataflow-settings": NOTHING,
+    "portal:dataflow-upload": NOTHING,
+    "portal:dataflow-withdraw": NOTHING,
+    "portal:dataflows": READS,
+    "portal:run": READS,
+    "portal:run-accept": NOTHING,
+    "portal:run-accept-rename": NOTHING,
+    "portal:run-add-column": NOTHING,
+    "portal:run-failed-rows": READS,
+    "portal:run-ignore-column": NOTHING,
+    "portal:run-make-optional": NOTHING,
+    "portal:run-manifest": READS,
+    "portal:run-open-rows": READS,
+    "portal:run-replay": NOTHING,
+    "portal:run-retry": NOTHING,
+    "portal:run-set-aside": NOTHING,
+    "portal:run-warned-rows": READS,
+    "portal:run-widen-field": NOTHING,
+    "portal:runs": READS,
+}
