@@ -28,4 +28,6 @@ from forebay.settings import DATABASES  # noqa: E402
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A file, so that other threads see what a test sees.
     DATABASES["default"]["TEST"] = {"NAME": f"{home}/test.sqlite3"}
+else:
+    DATABASES["default"]["TEST"] = {"NAME": f"forebay_tests_{os.getpid()}"}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -4,7 +4,7 @@ from apps.portal.urls import data, flows, setup, teams
 
 _IN_SANDBOX = [
     path(route, view.as_view(), name=name)
-    for subject in (data, flows, setup, teams)
+    for subject in (data, setup, flows, teams)
     for route, view, name in subject.IN_SANDBOX
 ]
 
