@@ -20,6 +20,7 @@ FOREBAY_ALLOWED_NETWORKS = [
     ip_network(network.strip()) for network in env.list("FOREBAY_ALLOWED_NETWORKS", default=[])
 ]
 FOREBAY_LEASE_SECONDS: float = env.float("FOREBAY_LEASE_SECONDS", 30)
+FOREBAY_MIN_SCHEDULE_MINUTES: int = max(1, env.int("FOREBAY_MIN_SCHEDULE_MINUTES", 15))
 
 DEBUG = False
 SECRET_KEY = hmac.new(FOREBAY_KEY.encode(), b"django", "sha256").hexdigest()
