@@ -33,15 +33,21 @@ def is_allowed(text: str, networks: Sequence[Network]) -> bool:
     return address.is_global and not internal
 
 
-def connect(host: str, port: int, networks: Sequence[Network], timeout: float) -> socket.socket:
-    """Connects to an address that was checked, so a second look-up cannot give another."""
-    found = (str(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    allowed = [address for address in found if is_allowed(address, networks)]
+def resolve(host: str, networks: Sequence[Network] | None) -> list[str]:
+    """The host's addresses that are public or in `networks`. None allows every address."""
+    found = (str(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
+    allowed = [address for address in found if networks is None or is_allowed(address, networks)]
     if not allowed:
         raise AddressRefused(
             f"{host} is not a public address. The operator can allow its network for this "
             "organisation in the admin, or for all with FOREBAY_ALLOWED_NETWORKS."
         )
+    return allowed
+
+
+def connect(host: str, port: int, networks: Sequence[Network], timeout: float) -> socket.socket:
+    """Connects to an address that was checked, so a second look-up cannot give another."""
+    allowed = resolve(host, networks)
     for address in allowed[:-1]:
         with suppress(OSError):
             return socket.create_connection((address, port), timeout)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from urllib.parse import unquote
 
 import polars as pl
 
-from forebay.connectors.base import Connector
+from forebay.connectors.base import Connector, Entry, SourceError
 from forebay.engine.sql_types import SqlColumn
 
 # A value of a delta column. Only that of an instant has a time zone.
@@ -78,3 +79,29 @@ class TableConnector(Connector):
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[Snapshot]: ...
+
+
+@dataclass(frozen=True)
+class TableEntry(Entry):
+    """A schema, table or view in a listing. `size` and `rows` are estimates, or 0."""
+
+    is_view: bool = False
+    rows: int = 0
+
+    @property
+    def name(self) -> str:
+        return unquote(super().name)
+
+
+def table_path(schema: str, table: str = "") -> str:
+    """With no table, the schema's folder."""
+    names = (name.replace("%", "%25").replace("/", "%2F") for name in (schema, table))
+    return "/" + "/".join(names)
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """The schema and the table."""
+    parts = [unquote(part) for part in path.split("/")]
+    if len(parts) != 3 or parts[0] or not all(parts[1:]) or "\0" in "".join(parts):
+        raise SourceError(f"{path} is not a table. Write one as /schema/table.", path=path)
+    return parts[1], parts[2]
