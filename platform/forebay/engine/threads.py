@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from forebay.engine.formats.base import Input
+from forebay.engine.formats.tables import TableInput
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,7 +43,7 @@ def fetched_ahead(inputs: Iterable[Input]) -> Generator[Input, None, None]:
 
 
 def _fetch(input: Input) -> Input:
-    if input.size > _SMALL_FILE:
+    if input.size > _SMALL_FILE or isinstance(input, TableInput):
         return input
     with input.open() as file:
         content = file.read()

@@ -12,7 +12,10 @@ INSTANT = pl.Datetime("us", "UTC")
 
 _FIRST = datetime(1, 1, 1, tzinfo=UTC)
 _LAST = datetime.max.replace(tzinfo=UTC)
+# The same ends, counted from 1970.
+DAYS = (-719_162, 2_932_896)
 _MILLISECONDS = (-62_135_596_800_000, 253_402_300_799_999)
+MICROSECONDS = (-62_135_596_800_000_000, 253_402_300_799_999_999)
 
 _MONTH_NAMES = "january february march april may june july august september october november"
 _MONTHS = {"sept": 9} | {
