@@ -44,7 +44,8 @@ class Actor:
 
     def sandboxes(self) -> QuerySet[Sandbox]:
         """Those that the actor may enter."""
-        found = Sandbox.objects.select_related("organisation").order_by("organisation", "pk")
+        found = Sandbox.objects.select_related("organisation")
+        found = found.order_by("organisation", "created_at", "pk")
         if self.is_operator:
             return found
         roles = self.roles()

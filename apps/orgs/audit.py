@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import models, transaction
 
 from apps.orgs.actors import Actor
-from apps.orgs.models import AuditEntry, Organisation, Resource, Sandbox
+from apps.orgs.models import AuditEntry, Organisation, Resource, Role, Sandbox
 
 _STAMPS = ("revision", "updated_at", "updated_by", "updated_client")
 
@@ -18,11 +18,12 @@ def log_change(actor: Actor, action: str, asset: models.Model, detail: str = "")
     AuditEntry(
         organisation=owner if isinstance(owner, Organisation) else organisation,
         sandbox=sandbox,
+        sandbox_name=sandbox.name if sandbox else "",
         actor=str(actor),
         action=action,
         asset_type=str(asset._meta.verbose_name),
         asset_id=getattr(asset, "public_id", asset.pk),
-        asset_name=str(asset),
+        asset_name=asset.name if isinstance(asset, Role | Sandbox) else str(asset),
         detail=detail,
     ).save()
 

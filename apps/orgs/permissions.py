@@ -17,6 +17,11 @@ class Permission(models.TextChoices):
     MONITORING = "monitoring.view", "Data Monitoring"
     VIEW_AUDIT = "audit.view", "View User Activity Log"
     UNMASK = "diagnostics.unmask", "View Masked Values"
+    VIEW_TEAM = "team.view", "View Team"
+    MANAGE_TEAM = "team.manage", "Manage Team"
+    VIEW_SANDBOXES = "sandboxes.view", "View Sandboxes"
+    MANAGE_SANDBOXES = "sandboxes.manage", "Manage Sandboxes"
+    RESET_SANDBOX = "sandboxes.reset", "Reset a Sandbox"
 
 
 class Preset(models.TextChoices):
@@ -32,16 +37,20 @@ _STEWARD = _VIEWER | {P.MANAGE_SCHEMAS, P.MANAGE_DATASETS, P.MANAGE_ALERTS}
 
 PRESETS: dict[str, set[Permission]] = {
     Preset.ADMIN: set(Permission),
-    Preset.ENGINEER: _STEWARD | {P.MANAGE_SOURCES},
+    Preset.ENGINEER: _STEWARD | {P.MANAGE_SOURCES, P.VIEW_SANDBOXES},
     Preset.STEWARD: _STEWARD | {P.VIEW_AUDIT, P.UNMASK},
     Preset.VIEWER: _VIEWER,
 }
 
 
 def with_implied(granted: Iterable[str]) -> frozenset[str]:
-    """Manage includes View, and whoever sees datasets sees their schemas."""
+    """Manage includes View and Reset, and whoever sees datasets sees their schemas."""
     held = {str(name) for name in granted}
     held |= {name.replace(".manage", ".view") for name in held}
     if P.VIEW_DATASETS in held:
         held.add(P.VIEW_SCHEMAS.value)
+    if P.MANAGE_SANDBOXES in held:
+        held.add(P.RESET_SANDBOX.value)
+    if P.RESET_SANDBOX in held:
+        held.add(P.VIEW_SANDBOXES.value)
     return frozenset(held)

@@ -1,4 +1,4 @@
-from tests.routes import NOTHING
+from tests.routes import NOTHING, READS
 
 OPEN = {
     "portal:start",
@@ -9,4 +9,5 @@ OPEN = {
 }
 VIEWER = {
     "portal:audit": NOTHING,
+    "portal:team": READS,
 }

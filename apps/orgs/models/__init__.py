@@ -1,4 +1,12 @@
-from apps.orgs.models.access import AccessToken, ApiClient, Membership, Role, SignInLink
+from apps.orgs.models.access import (
+    AccessToken,
+    ApiClient,
+    Invitation,
+    Membership,
+    Role,
+    SignInLink,
+    Throttle,
+)
 from apps.orgs.models.audit import AuditEntry
 from apps.orgs.models.scoped import NamedResource, Resource, Scoped
 from apps.orgs.models.tenants import Organisation, Sandbox, User
@@ -7,6 +15,7 @@ __all__ = [
     "AccessToken",
     "ApiClient",
     "AuditEntry",
+    "Invitation",
     "Membership",
     "NamedResource",
     "Organisation",
@@ -15,5 +24,6 @@ __all__ = [
     "Sandbox",
     "Scoped",
     "SignInLink",
+    "Throttle",
     "User",
 ]

@@ -1,8 +1,9 @@
 import secrets
 
 from django.db import models
+from django.utils import timezone
 
-from apps.orgs.models.tenants import Organisation, Sandbox, User
+from apps.orgs.models.tenants import Organisation, Sandbox, User, new_uuid
 from apps.orgs.permissions import PRESETS, Preset
 
 
@@ -11,6 +12,7 @@ def new_client_id() -> str:
 
 
 class Role(models.Model):
+    public_id = models.CharField(max_length=64, db_index=True, default=new_uuid, editable=False)
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="roles")
     name = models.CharField(max_length=100)
     preset = models.CharField(
@@ -29,11 +31,16 @@ class Role(models.Model):
         return f"{self.organisation.slug}: {self.name}"
 
     @property
+    def is_built_in(self) -> bool:
+        return bool(self.preset) and self.all_sandboxes
+
+    @property
     def granted(self) -> set[str]:
         return {*PRESETS.get(self.preset, ()), *self.permissions}
 
 
 class Membership(models.Model):
+    public_id = models.CharField(max_length=64, db_index=True, default=new_uuid, editable=False)
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     roles = models.ManyToManyField(Role, blank=True, related_name="memberships")
@@ -74,6 +81,10 @@ class Ticket(models.Model):
     class Meta:
         abstract = True
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at <= timezone.now()
+
 
 class AccessToken(Ticket):
     client = models.ForeignKey(ApiClient, models.CASCADE, related_name="tokens")
@@ -87,3 +98,47 @@ class SignInLink(Ticket):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class Invitation(Ticket):
+    class Delivery(models.TextChoices):
+        COPIED = "copied", "Link copied"
+        PENDING = "pending", "Sending"
+        SENT = "sent", "Emailed"
+        NOT_SENT = "not_sent", "Not sent"
+
+    public_id = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="invitations")
+    email = models.EmailField()
+    roles = models.ManyToManyField(Role, related_name="invitations")
+    invited_by = models.ForeignKey(User, models.CASCADE, related_name="+")
+    delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.COPIED)
+    # Why it has not been sent.
+    note = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["organisation", "email"], name="one_invitation_each")
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+    @property
+    def proves_address(self) -> bool:
+        """Whether the link went to the mailbox alone. Whoever copied one could use it too."""
+        return self.delivery != self.Delivery.COPIED
+
+
+class Throttle(models.Model):
+    """The table of Django's database cache, where every process counts attempts to sign in.
+
+    As a model it is made by a migration, so nobody has to run `createcachetable`.
+    """
+
+    cache_key = models.CharField(max_length=255, primary_key=True)
+    value = models.TextField()
+    expires = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.cache_key

@@ -12,6 +12,7 @@ class AuditEntry(models.Model):
     at = models.DateTimeField(auto_now_add=True)
     organisation = models.ForeignKey(Organisation, models.SET_NULL, null=True, related_name="+")
     sandbox = models.ForeignKey(Sandbox, models.SET_NULL, null=True, related_name="+")
+    sandbox_name = models.CharField(max_length=256, blank=True)
     actor = models.CharField(max_length=300)
     action = models.CharField(max_length=50)
     asset_type = models.CharField(max_length=50)
@@ -23,6 +24,7 @@ class AuditEntry(models.Model):
 
     class Meta:
         verbose_name_plural = "audit entries"
+        indexes = [models.Index(fields=["organisation", "-id"])]
 
     def __str__(self) -> str:
         return f"{self.action} {self.asset_type} {self.asset_name}"

@@ -7,6 +7,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
+from django.utils import timezone
 
 
 def new_uuid() -> str:
@@ -79,6 +80,11 @@ class Organisation(models.Model):
             raise ValidationError({"allowed_networks": f"{error}."}) from None
 
 
+class LiveSandboxes(models.Manager["Sandbox"]):
+    def get_queryset(self) -> models.QuerySet["Sandbox"]:
+        return super().get_queryset().filter(ended_at=None)
+
+
 class Sandbox(models.Model):
     class Type(models.TextChoices):
         PRODUCTION = "production"
@@ -98,16 +104,30 @@ class Sandbox(models.Model):
     )
     title = models.CharField(max_length=200)
     type = models.CharField(max_length=20, choices=Type, default=Type.DEVELOPMENT)
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    # When it was deleted or reset. The row stays, out of sight, until its contents are erased.
+    ended_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    objects: ClassVar[LiveSandboxes] = LiveSandboxes()
+    with_ended: ClassVar[models.Manager["Sandbox"]] = models.Manager()
 
     class Meta:
         verbose_name_plural = "sandboxes"
         constraints = [
-            models.UniqueConstraint(fields=["organisation", "name"], name="sandbox_name_is_unique")
+            models.UniqueConstraint(
+                fields=["organisation", "name"],
+                condition=models.Q(ended_at=None),
+                name="sandbox_name_is_unique",
+                violation_error_message="There is already a sandbox with this name.",
+            )
         ]
 
     def __str__(self) -> str:
         return f"{self.organisation.slug}/{self.name}"
+
+    @property
+    def is_default(self) -> bool:
+        return self.name == self.DEFAULT_NAME
 
     @property
     def portal_path(self) -> str:

@@ -2,8 +2,9 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from apps.portal import audit, people
+from apps.portal.teams import members
 
-IN_SANDBOX = (("audit/", audit.AuditLog, "audit"),)
+IN_SANDBOX = (("audit/", audit.AuditLog, "audit"), ("team/", members.Members, "team"))
 
 OUTSIDE = [
     path("", people.start, name="start"),

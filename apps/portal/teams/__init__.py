@@ -1,0 +1,1 @@
+"""The pages of an organisation's members, roles, sandboxes and API clients."""
