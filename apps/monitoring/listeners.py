@@ -1,4 +1,4 @@
-"""Adds to the hourly counts, in the commit that they describe."""
+"""Keeps the counters, in the commit that they describe."""
 
 from datetime import datetime
 
@@ -8,21 +8,47 @@ from django.utils import timezone
 from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.datasets.batches import batch_ended
-from apps.datasets.models import Batch, Dataset
+from apps.datasets.models import Batch, Dataset, Table
 from apps.datasets.revert import batch_reverted
-from apps.monitoring.models import HourlyCount
+from apps.monitoring.models import DailyCount, DatasetSize, HourlyCount
+from apps.monitoring.periods import DAY, HOUR, floor
+from apps.monitoring.pulses import note_run
+from apps.monitoring.sources import NO_DATAFLOW
+
+_RUN_COUNTERS: dict[str, str] = {
+    Run.Status.SUCCESS: "runs_succeeded",
+    Run.Status.FAILED: "runs_failed",
+}
 
 
 @batch_ended.listen
 def count_batch(batch: Batch) -> None:
     _count(batch, 1)
+    if batch.status == Batch.Status.SUCCESS:
+        note_size(batch.dataset)
 
 
 @batch_reverted.listen
-def uncount_replay(batch: Batch) -> None:
-    """Its rows are failed again, and a later replay will count them anew."""
+def count_revert(batch: Batch) -> None:
     if batch.replays:
+        # Its rows are failed again, and a later replay will count them anew.
         _count(batch, -1)
+    note_size(batch.dataset)
+
+
+@run_ended.listen
+def count_run(run: Run) -> None:
+    if counter := _RUN_COUNTERS.get(run.status):
+        _add(run.dataflow.dataset, run.dataflow, run.completed_at, {counter: 1})
+    note_run(run)
+
+
+def note_size(dataset: Dataset) -> None:
+    """Call it in any commit that changes the dataset's rows."""
+    held = Table.objects.values("rows", "size").get(pk=dataset.table_id)
+    DatasetSize.objects.update_or_create(
+        dict(held), sandbox=dataset.sandbox, dataset=dataset, hour=floor(timezone.now(), HOUR)
+    )
 
 
 def _count(batch: Batch, sign: int) -> None:
@@ -39,17 +65,13 @@ def _count(batch: Batch, sign: int) -> None:
     _add(batch.dataset, dataflow, batch.origin.completed_at, signed)
 
 
-@run_ended.listen
-def count_run(run: Run) -> None:
-    if run.status == Run.Status.FAILED:
-        _add(run.dataflow.dataset, run.dataflow, run.completed_at, {"runs_failed": 1})
-
-
 def _add(
     dataset: Dataset, dataflow: Dataflow | None, at: datetime | None, amounts: dict[str, int]
 ) -> None:
-    hour = (at or timezone.now()).replace(minute=0, second=0, microsecond=0)
-    key = {"sandbox": dataset.sandbox, "hour": hour, "dataset": dataset, "dataflow": dataflow}
-    row = HourlyCount.objects.filter(**key).first() or HourlyCount.objects.create(**key)
+    source = dataflow.selection.account.kind if dataflow else NO_DATAFLOW
+    key = {"sandbox": dataset.sandbox, "dataset": dataset, "dataflow": dataflow, "source": source}
     increments = {name: F(name) + amount for name, amount in amounts.items()}
-    HourlyCount.objects.filter(pk=row.pk).update(**increments)
+    for counts, step in ((HourlyCount.objects, HOUR), (DailyCount.objects, DAY)):
+        hour = floor(at or timezone.now(), step)
+        row = counts.filter(hour=hour, **key).first() or counts.create(hour=hour, **key)
+        counts.filter(pk=row.pk).update(**increments)
