@@ -8,6 +8,7 @@ admin.site.register(
         models.Mapping,
         models.MappingVersion,
         models.Target,
+        models.Attempt,
         models.RunBatch,
         models.DryRun,
         models.Cursor,

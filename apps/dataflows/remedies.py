@@ -1,7 +1,7 @@
 """One-step answers to a source that has changed. Each gives the run that follows, if any.
 
-After a failed run that is a retry. After a successful one, its files are loaded again in place
-of their rows. Uploads are not kept, so they wait to be uploaded again.
+After a failed run that is a retry. After a successful one, its files or its table are loaded
+again in place of their rows. Uploads are not kept, so they wait to be uploaded again.
 """
 
 from dataclasses import replace
@@ -104,8 +104,10 @@ def _check(run: Run, name: str, reported: list[str] | dict[str, str], actor: Act
 
 
 def _again(run: Run, actor: Actor) -> Run | None:
-    if run.status == Run.Status.FAILED:
+    if run.status != Run.Status.SUCCESS:
         return retry_run(run, actor=actor)
+    if run.dataflow.selection.is_table:
+        return start_run(run.dataflow, is_resync=True, actor=actor)
     loaded = run.dataflow.ledger.filter(input__batch__in=run.batches)
     # An earlier remedy may have loaded these versions again since.
     versions = set(loaded.values_list("path", "digest"))

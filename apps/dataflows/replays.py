@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
-from apps.dataflows.jobs import ExecuteReplay
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import plan_of
+from apps.dataflows.queueing import queue_run
 from apps.dataflows.replaying import open_files_of, origins
 from apps.datasets.replays import count_rows, open_files, plan_for
-from apps.jobs.services import enqueue
 from apps.orgs.actors import Actor
-from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
 from apps.sources.uploads import as_input, discard_uploads, store_file
@@ -57,7 +54,7 @@ def upload_corrections(
 def retry_replay(run: Run, *, actor: Actor) -> Run:
     if run.is_correction:
         raise ValidationError("Upload the corrected file again.")
-    again = _new(run.dataflow, actor, replayed_batches=run.replayed_batches)
+    again = _new(run.dataflow, actor, replayed_batches=run.replayed_batches, retry_of=run)
     return _start(again, None, False, actor)
 
 
@@ -77,8 +74,4 @@ def _start(
         plan = plan_of(run.dataflow)
         for origin in origins(run, corrections):
             plan_for(origin, plan)
-    with transaction.atomic():
-        save_change(actor, run, "Replay")
-        run.job = enqueue(ExecuteReplay, run.pk, sandbox_id=run.sandbox_id, inline=inline)
-        run.save()
-    return run
+    return queue_run(run, inline=inline, actor=actor)

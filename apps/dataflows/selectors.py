@@ -32,5 +32,13 @@ def runs() -> QuerySet[Run]:
 
 def loads_from(dataflow: Dataflow) -> datetime | None:
     """With backfill off, the time before which only a chosen window is loaded."""
-    schedules = Schedule.objects.filter(dataflow=dataflow.pk, backfill=False)
-    return schedules.values_list("start", flat=True).first()
+    schedule = Schedule.objects.filter(dataflow=dataflow.pk).first()
+    return schedule.boundary if schedule else None
+
+
+def schedule_of(dataflow: Dataflow) -> Schedule | None:
+    return Schedule.objects.filter(dataflow=dataflow.pk).exclude(frequency="").first()
+
+
+def active_runs() -> QuerySet[Run]:
+    return Run.objects.filter(status__in=[Run.Status.QUEUED, Run.Status.RUNNING])

@@ -1,10 +1,11 @@
 from apps.dataflows.models.cursors import Cursor
 from apps.dataflows.models.dataflows import Dataflow, Mapping, MappingVersion, Target
 from apps.dataflows.models.ledger import LedgerEntry
-from apps.dataflows.models.runs import DryRun, Report, Run, RunBatch
+from apps.dataflows.models.runs import Attempt, DryRun, Report, Run, RunBatch
 from apps.dataflows.models.schedules import Schedule
 
 __all__ = [
+    "Attempt",
     "Cursor",
     "Dataflow",
     "DryRun",

@@ -54,6 +54,9 @@ class Dataflow(NamedResource):
         REPLACE = "replace", "Replace the rows of the earlier version"
 
     state = models.CharField(max_length=10, choices=State, default=State.DRAFT)
+    # Why Forebay disabled it, and when someone last enabled it again.
+    disabled_reason = models.TextField(blank=True)
+    enabled_at = models.DateTimeField(null=True, blank=True)
     selection = models.ForeignKey(Selection, models.PROTECT, related_name="dataflows")
     target = models.ForeignKey(Target, models.PROTECT, "dataflows", null=True, blank=True)
     mapping = models.ForeignKey(MappingVersion, models.PROTECT, "+", null=True, blank=True)

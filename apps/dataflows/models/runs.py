@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import models
@@ -73,7 +73,17 @@ class Run(Resource, Report):
         COPY = "copy"
         PROMOTION = "promotion"
 
+    class Trigger(models.TextChoices):
+        PERSON = "person"
+        SCHEDULE = "schedule"
+        COMMAND = "command"
+        RETRY = "retry"
+
     dataflow = models.ForeignKey(Dataflow, models.PROTECT, related_name="runs")
+    trigger = models.CharField(max_length=10, choices=Trigger, default=Trigger.PERSON)
+    # The tick that it answers: the first, if several were missed.
+    scheduled_for = models.DateTimeField(null=True, blank=True)
+    retry_of = models.ForeignKey("self", models.SET_NULL, "retries", null=True, blank=True)
     job = models.OneToOneField(Job, models.SET_NULL, related_name="+", null=True, blank=True)
     window_start = models.DateTimeField(null=True, blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
@@ -106,6 +116,7 @@ class Run(Resource, Report):
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
             models.Index(fields=["dataflow", "-created_at"]),
+            models.Index(fields=["dataflow", "status", "-created_at"]),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -120,6 +131,12 @@ class Run(Resource, Report):
         return [link.batch for link in self.batch_links.all()]
 
     @property
+    def next_attempt_at(self) -> datetime | None:
+        """While it waits after a passing fault."""
+        last = self.attempts.last() if self.status == self.Status.QUEUED else None
+        return last.next_at if last else None
+
+    @property
     def duration(self) -> timedelta | None:
         return (
             self.completed_at - self.started_at if self.completed_at and self.started_at else None
@@ -128,6 +145,26 @@ class Run(Resource, Report):
     @property
     def portal_path(self) -> str:
         return f"{self.sandbox.portal_path}runs/{self.public_id}/"
+
+
+class Attempt(Scoped):
+    """One try at a run."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    worker = models.CharField(max_length=300)  # Its host and process id.
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True, blank=True)
+    # Why it did not succeed, and when the next is due if there is to be one.
+    cause = models.TextField(blank=True)
+    next_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["run_id", "number"]
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="attempt_is_unique")]
+
+    def __str__(self) -> str:
+        return f"Attempt {self.number} of {self.run}"
 
 
 class RunBatch(Scoped):
