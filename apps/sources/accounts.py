@@ -1,19 +1,21 @@
-"""Accounts: adding, changing and testing them, and looking through their files."""
+"""Accounts: adding, changing and testing them, and looking through their files or tables."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from urllib.parse import unquote
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import connection
 
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from apps.sources.models import Account
-from forebay.connectors.base import Connector, Entry, Policy
+from forebay.connectors.base import Connector, Entry, Policy, Setting
 from forebay.connectors.registry import connector_class
 from forebay.engine.errors import DefinitionError, Failure
 
@@ -44,9 +46,19 @@ def connect(account: Account) -> Connector:
         trusted=account.is_trusted,
         networks=(*settings.FOREBAY_ALLOWED_NETWORKS, *organisation.networks),
         external_id=organisation.external_id,
-        reserved=(str(settings.FOREBAY_HOME), settings.FOREBAY_LAKE_URL),
+        reserved=(str(settings.FOREBAY_HOME), settings.FOREBAY_LAKE_URL, *_own_database()),
     )
     return connector_class(account.kind)(account.settings | account.open_secrets(), policy)
+
+
+def _own_database() -> list[str]:
+    if connection.vendor != "postgresql":
+        return []
+    own = connection.settings_dict
+    # With no host, or a socket's folder, the server is on this machine.
+    host = own["HOST"] if own["HOST"] and own["HOST"][0] != "/" else "localhost"
+    host = f"[{host}]" if ":" in host else host
+    return [f"postgresql://{host}:{own['PORT'] or 5432}/{own['NAME']}"]
 
 
 def create_account(
@@ -55,7 +67,7 @@ def create_account(
     """`values` has the connector's settings and secrets. Only an account that works is saved."""
     actor.require(Permission.MANAGE_SOURCES, sandbox)
     account = Account(sandbox=sandbox, kind=kind, name=name, is_trusted=actor.is_operator)
-    _configure(account, values)
+    configure(account, values)
     check_account(account, actor=actor)
     save_change(actor, account)
     return account
@@ -72,7 +84,7 @@ def update_account(account: Account, name: str, values: Mapping[str, str], *, ac
         for setting in declared
         if setting.locates
         and not setting.secret
-        and values.get(setting.name, "").strip() != account.settings.get(setting.name, "")
+        and _value(setting, values) != account.settings.get(setting.name, setting.default)
     }
     if changed and account.is_trusted and not actor.is_operator:
         raise PermissionDenied("The operator made this account, so only they may repoint it.")
@@ -80,43 +92,63 @@ def update_account(account: Account, name: str, values: Mapping[str, str], *, ac
     if not secrets_given and not any(setting.is_host for setting in changed):
         values = {**values, **account.open_secrets()}
     account.name = name
-    _configure(account, values)
+    configure(account, values)
     check_account(account, actor=actor)
     save_change(actor, account, detail="Changed its credentials" if secrets_given else "")
 
 
-def check_account(account: Account, *, actor: Actor) -> None:
+def check_account(account: Account, *, actor: Actor) -> list[str]:
+    """Refuses an account that does not work, and gives advice on one that does."""
     actor.require(Permission.MANAGE_SOURCES, account.sandbox)
     with source_errors():
-        connect(account).test()
+        return connect(account).test()
 
 
 def browse(account: Account, folder: str = "", search: str = "", *, actor: Actor) -> Listing:
-    """What is in a folder, or with `search`, the files at any depth whose path contains it."""
+    """What is in a folder, or with `search`, the files or tables whose path contains it."""
     actor.require(Permission.MANAGE_SOURCES, account.sandbox)
     with source_errors():
         connector = connect(account)
         folder = folder or connector.root
-        if not search or folder == "/":
+        # Buckets are too large to search at once, but a database's schemas are not.
+        if not search or (folder == "/" and account.kind == "s3"):
             seen = list(islice(connector.children(folder), LISTING_LIMIT + 1))
             is_cut = len(seen) > LISTING_LIMIT
         else:
             seen = list(islice(connector.walk(folder), SEARCH_LIMIT))
             is_cut = len(seen) == SEARCH_LIMIT
-    found = [entry for entry in seen if search.casefold() in entry.path[len(folder) :].casefold()]
+
+    def matches(entry: Entry) -> bool:
+        below, sought = entry.path[len(folder) :].casefold(), search.casefold()
+        if account.is_database:
+            return sought in unquote(below) or sought in unquote(below.replace("/", "."))
+        return sought in below
+
+    found = list(filter(matches, seen))
     found.sort(key=lambda entry: (not entry.is_folder, entry.path))
     is_cut = is_cut or len(found) > LISTING_LIMIT
     return Listing(folder, found[:LISTING_LIMIT], is_cut, connector.root)
 
 
-def _configure(account: Account, values: Mapping[str, str]) -> None:
+def _value(setting: Setting, values: Mapping[str, str]) -> str:
+    """Spaces are part of a password, but around anything else they came with the pasting."""
+    value = values.get(setting.name, "")
+    if setting.is_multiline:
+        value = value.replace("\r\n", "\n") if value.strip() else ""
+    elif setting.name not in ("password", "passphrase"):
+        value = value.strip()
+    return value or setting.default
+
+
+def configure(account: Account, values: Mapping[str, str]) -> None:
+    """Gives an account its settings and sealed secrets, and saves nothing."""
     plain: dict[str, str] = {}
     secrets: dict[str, str] = {}
     errors = {}
     for setting in connector_class(account.kind).settings:
         if setting.when and values.get(setting.when[0]) != setting.when[1]:
             continue
-        value = values.get(setting.name, "").strip()
+        value = _value(setting, values)
         if setting.required and not value:
             errors[setting.name] = "This field is required."
         elif setting.choices and value not in dict(setting.choices):

@@ -24,7 +24,7 @@ class ReadSurvey(JobKind):
         row = Survey.objects.filter(pk=self.subject_id)
         if not (survey := row.first()):
             return
-        inputs = list(data_inputs(survey.selection))
+        inputs = list(data_inputs(survey.selection, lease.touch))
         total = sum(source.size for source in inputs) or 1
 
         def progress(done: int) -> None:

@@ -20,10 +20,12 @@ def filter_rule(text: str) -> Rule:
     return Rule(_LABEL, condition, True, (), (), _KEEP)
 
 
-def check_filter(text: str, columns: Sequence[str] | None = None) -> None:
+def check_filter(
+    text: str, columns: Sequence[str] | None = None, *, is_table: bool = False
+) -> None:
     """Raises DefinitionError, as for a calculated field."""
     rule = {"sourceType": "EXPRESSION", "source": text, "destination": _KEEP.name}
     try:
-        check_mapping([rule], Field("", Kind.OBJECT, children=(_KEEP,)), columns)
+        check_mapping([rule], Field("", Kind.OBJECT, children=(_KEEP,)), columns, is_table=is_table)
     except DefinitionError as error:
         raise DefinitionError(f"{_LABEL}: {str(error).partition(': ')[2]}") from None

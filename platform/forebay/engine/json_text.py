@@ -9,6 +9,7 @@ import polars as pl
 from forebay.engine.convert.scalars import spell_float, to_text
 from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.nesting import Elements, children, make_arrays
+from forebay.engine.sql_text import unlabelled
 
 
 def json_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
@@ -21,6 +22,7 @@ def json_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
 
 def json_text(values: pl.Series, *, quote_decimals: bool = False) -> pl.Series:
     """The JSON of each value, or null for a null."""
+    values = unlabelled(values)
     dtype, value = values.dtype, pl.col("value")
     if dtype == DYNAMIC:
         return _dynamic(values)

@@ -24,6 +24,7 @@ from forebay.engine.verdict import ERRORS, ORIGINAL, RAW, Rows, Verdict, judge
 Progress = Callable[[int, int, int], None]
 
 MAX_UNREAD = 1000  # A source may use its values as keys.
+_TYPED = ("parquet", "table")
 
 
 class Pipeline:
@@ -47,7 +48,7 @@ class Pipeline:
         """In source order. Closing it stops the threads."""
         pool = ThreadPoolExecutor(THREADS, thread_name_prefix="forebay-load")
         try:
-            transform = Transform(self._plan, self._parquet_columns())
+            transform = Transform(self._plan, self._typed_columns())
             with closing(self._pieces(transform)) as pieces:
                 blocks = ahead(pool, lambda task: (task[0], task[1]()), pieces)
                 groups = self._gather(blocks)
@@ -60,9 +61,9 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _parquet_columns(self) -> list[str] | None:
-        """Parquet may hold either reading of `${a.b}`, and refuses a column that it lacks."""
-        if self._plan.format.kind == "parquet" and self._inputs:
+    def _typed_columns(self) -> list[str] | None:
+        """These may hold either reading of `${a.b}`, and refuse a column that they lack."""
+        if self._plan.format.kind in _TYPED and self._inputs:
             return source_columns(next(iter(self._inputs.values())), self._plan.format)
         return None
 
@@ -79,8 +80,8 @@ class Pipeline:
         size, enough = 0, self._piece_size // 2
         for number, block in blocks:
             self._note(number, block)
-            # Only Parquet's types can differ from file to file.
-            typed = group and self._plan.format.kind == "parquet"
+            # Only these have types that can differ from input to input.
+            typed = group and self._plan.format.kind in _TYPED
             if typed and block.rows.schema != group[0][1].rows.schema:
                 yield group
                 group, size = [], 0

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from forebay.engine.nesting import make_objects
+from forebay.engine.nesting import make_objects, without
 from forebay.engine.sql_types import SqlColumn, SqlKind
 
 _PREFIX = "_fb_sql"
@@ -39,7 +39,7 @@ def unlabelled(values: pl.Series) -> pl.Series:
 
 def elements(texts: pl.Series) -> pl.Series:
     """The texts in each array. Null for an array of several dimensions."""
-    flat = pl.select(pl.when(~texts.str.contains(r"^\[\s*\[")).then(texts)).to_series()
+    flat = without(texts, ~texts.str.contains(r'^\[\s*["n\]]'))
     return flat.str.json_decode(pl.List(pl.String))
 
 

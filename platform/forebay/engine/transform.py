@@ -25,6 +25,7 @@ from forebay.engine.prep.tree import Reference, references
 from forebay.engine.prep.values import Value
 from forebay.engine.schema.fields import Path
 from forebay.engine.schema.parse import parse_schema
+from forebay.engine.sql_text import label_of
 from forebay.engine.validation import Problem, Validator
 
 # Rows and values made at once. A source may have tiny rows, and feed a wide schema.
@@ -105,7 +106,7 @@ class Transform:
     def _map(self, rows: pl.DataFrame) -> Mapped:
         rows, skipped, problems = self._keep(rows)
         values, failures = self._calculate(rows, self._rules)
-        columns = self._convert(values)
+        columns = self._convert(values, rows.schema)
         # A pass-through is never left null with a warning.
         problems += [failure for failure in failures if failure.code is Code.TYPE]
         failures = [failure for failure in failures if failure.code is not Code.TYPE]
@@ -116,7 +117,7 @@ class Transform:
                 code = Code.MAPPING if rule.calculated else Code.TYPE
                 (failures if rule.calculated else problems).extend(
                     Problem(code, rule.below(miss.path), reason, missed)
-                    for reason, missed in explain(miss, source, self._format_of(rule))
+                    for reason, missed in explain(miss, source, self._format_of(rule, rows.schema))
                 )
                 if rule.calculated and miss.path:
                     # A calculated field is null as a whole, never in part.
@@ -133,11 +134,11 @@ class Transform:
         problems = [problem for problem in problems if len(problem.rows)]
         return Mapped(rows, records, problems, warnings, skipped)
 
-    def _convert(self, values: list[pl.Series]) -> list[Column]:
+    def _convert(self, values: list[pl.Series], schema: pl.Schema) -> list[Column]:
         """The file's decimal mark is for what it spelled, not for constants and results."""
         groups: dict[Format, list[int]] = defaultdict(list)
         for index, rule in enumerate(self._rules):
-            groups[self._format_of(rule)].append(index)
+            groups[self._format_of(rule, schema)].append(index)
         columns: dict[int, Column] = {}
         for format, indexes in groups.items():
             targets = [self._rules[index].target for index in indexes]
@@ -145,8 +146,11 @@ class Transform:
             columns.update(zip(indexes, converted, strict=True))
         return [columns[index] for index in range(len(values))]
 
-    def _format_of(self, rule: Rule) -> Format:
-        return self._format if isinstance(rule.source, Reference) else self._plain_format
+    def _format_of(self, rule: Rule, schema: pl.Schema) -> Format:
+        if not isinstance(rule.source, Reference):
+            return self._plain_format
+        is_typed = any(label_of(schema.get(name)) for name, _ in self._readings(rule.source))
+        return self._plain_format if is_typed else self._format
 
     def _keep(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, list[Problem]]:
         """The rows kept and dropped. One that the filter fails on is kept, to be rejected."""
@@ -179,7 +183,8 @@ class Transform:
         key = (repr(schema), id(rules))
         with self._lock:
             if key not in self._compiled:
-                compiler, outputs = Compiler(schema, self._readings, self._now), []
+                compiler = Compiler(schema, self._readings, self._now, self._format.time_zone)
+                outputs = []
                 for rule in rules:
                     with blaming(rule.label):
                         outputs.append(compiler.output(rule.source, rule.target))

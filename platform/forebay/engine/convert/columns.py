@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from forebay.engine.convert import dates, numbers, scalars
+from forebay.engine.convert import dates, numbers, scalars, sql
 from forebay.engine.formats.base import Format
 from forebay.engine.nesting import (
     Elements,
@@ -18,6 +18,8 @@ from forebay.engine.nesting import (
     without,
 )
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path
+from forebay.engine.sql_text import element_of, elements, label_of, labelled, unlabelled
+from forebay.engine.sql_types import SqlColumn, SqlKind
 
 # A source type, a target type, the date layout to try first, and the decimal mark.
 _Route = tuple[pl.DataType, pl.DataType, str, str]
@@ -46,7 +48,9 @@ def convert_columns(
     # Each step has a fixed cost, so columns that convert alike go through as one.
     alike: defaultdict[_Route, dict[int, pl.Series]] = defaultdict(dict)
     for index, (source, field) in enumerate(zip(sources, fields, strict=True)):
-        if field.kind in NESTED:
+        if column := label_of(source.dtype):
+            done[index] = _convert_sql(unlabelled(source), column, field, format)
+        elif field.kind in NESTED:
             done[index] = _convert_nested(source, field, format)
         elif field.kind is Kind.STRING and source.dtype == pl.String:
             done[index] = Column(source, [])
@@ -73,11 +77,11 @@ def _convert_scalars(
 ) -> tuple[pl.Series, pl.Series]:
     """The values, and whether each failed."""
     if source.dtype != pl.String:
-        typed = scalars.from_typed(pl.col(source.name), source.dtype, target)
+        typed = scalars.from_typed(pl.col(source.name), source.dtype, target, format.time_zone)
         values = source.to_frame().select(typed).to_series()
         return values, values.is_null() & source.is_not_null()
 
-    values = scalars.read_usual(source, target, layout)
+    values = scalars.read_usual(source, target, layout, format.time_zone)
     if mark == ",":
         values = without(values, source.str.contains(".", literal=True))
     unusual = values.is_null() & source.is_not_null()
@@ -85,12 +89,14 @@ def _convert_scalars(
         return values, unusual
     rows = unusual.arg_true()
     texts = source.gather(rows).str.strip_chars()
-    blank = texts.str.to_lowercase().is_in(["", *(word.lower() for word in format.null_words)])
+    # A database has a null of its own, so no text stands for one.
+    words = [] if format.kind == "table" else ["", *map(str.lower, format.null_words)]
+    blank = texts.str.to_lowercase().is_in(words)
     read = nulls(target, len(rows))
     if not blank.all():
         if target.is_numeric():
             texts = numbers.plainly(texts, mark)
-        read = without(scalars.read_any(texts, target, format.date_order), blank)
+        read = without(scalars.read_any(texts, target, format.date_order, format.time_zone), blank)
     if read.null_count() < len(rows):
         values = values.scatter(rows, read)
     return values, unusual.scatter(rows, read.is_null() & ~blank)
@@ -112,6 +118,34 @@ def _as_read(source: pl.Series, target: pl.DataType) -> pl.Series:
     if by_digits or isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return source.cast(pl.String)
     return source
+
+
+def _convert_sql(texts: pl.Series, column: SqlColumn, field: Field, format: Format) -> Column:
+    target, kind = dtype_of(field), column.kind
+    done = Column(nulls(target, len(texts)), [])
+    if field.kind is Kind.STRING:
+        done.values = sql.spelled(texts, column)
+    elif column.is_array and field.kind is Kind.ARRAY:
+        items = Elements.of(elements(texts))
+        done = _convert_nested(
+            items.nest(labelled(items.values, element_of(column))), field, format
+        )
+    elif column.is_array or field.kind in NESTED or kind is SqlKind.BINARY:
+        pass
+    elif (kind is SqlKind.INTEGER and target.is_integer()) or (
+        kind is SqlKind.FLOAT and target.is_float()
+    ):
+        done.values = texts.cast(target, strict=False)
+    elif kind in (SqlKind.INTEGER, SqlKind.DECIMAL, SqlKind.FLOAT):
+        return convert_columns([texts], [field], replace(format, decimal_mark=""))[0]
+    else:
+        done.values = sql.typed(texts, column)
+        if done.values.dtype != target:
+            done.values = convert_columns([done.values], [field], format)[0].values
+    if done.values.null_count() > texts.null_count():
+        failed = done.values.is_null() & texts.is_not_null()
+        done.misses.append(Miss((), field, failed.arg_true()))
+    return done
 
 
 def _convert_nested(source: pl.Series, field: Field, format: Format) -> Column:

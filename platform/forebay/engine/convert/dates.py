@@ -6,6 +6,7 @@ from functools import cache
 
 import polars as pl
 
+from forebay.engine.convert.zones import SECOND, offset_at
 from forebay.engine.nesting import without
 
 INSTANT = pl.Datetime("us", "UTC")
@@ -28,7 +29,8 @@ _DAY_AND_TIME = (
     rf"^(?:{WEEKDAY})?(?<date>.+?)(?:(?:t|,? +(?:at )?)"
     r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)?[ \u202f]?(?<half>am|pm)? ?"
-    r"(?:z|utc|gmt|(?:utc|gmt)?(?<sign>[+-])(?<east>[01][0-9]|2[0-3])(?::?(?<east_minutes>[0-5][0-9]))?)?)?$"
+    r"(?<zone>z|utc|gmt|(?:utc|gmt)?(?<sign>[+-])(?<east>[01][0-9]|2[0-3])"
+    r"(?::?(?<east_minutes>[0-5][0-9]))?)?)?$"
 )
 _YEAR, _DAY = "(?<year>[0-9]{4})", "(?<day>[0-9]{1,2})"
 _NTH = rf"{_DAY}(?:st|nd|rd|th)?"
@@ -69,7 +71,11 @@ def layout_of(sample: str) -> str:
     return f"{_DATE}{separator}%H:%M:%S{digits}{zone if zone in ('', 'Z', '+00:00') else '%#z'}"
 
 
-def read_layout(texts: pl.Series, layout: str, target: pl.DataType) -> pl.Series:
+def names_zone(layout: str) -> bool:
+    return layout.endswith(("Z", "z", "+00:00"))
+
+
+def read_layout(texts: pl.Series, layout: str, target: pl.DataType, zone: str = "UTC") -> pl.Series:
     if layout == _DATE:
         values = texts.str.to_date(layout, strict=False, cache=False)
     else:
@@ -77,25 +83,41 @@ def read_layout(texts: pl.Series, layout: str, target: pl.DataType) -> pl.Series
             layout, time_unit="us", time_zone="UTC", strict=False, cache=False
         )
     pattern = re.sub(r"%[.#]?\d?\w|\+", lambda part: _STRICTLY[part[0]], layout)
-    return without(values, ~texts.str.contains(f"^{pattern}$")).cast(target)
+    values = without(values, ~texts.str.contains(f"^{pattern}$")).cast(target)
+    if zone == "UTC" or names_zone(layout):
+        return values
+    return (
+        values.to_frame("wall").select(placed(pl.col("wall"), zone)).to_series().alias(texts.name)
+    )
 
 
-def read_instants(texts: pl.Series, date_order: str) -> pl.Series:
+def placed(wall: pl.Expr, zone: str) -> pl.Expr:
+    """The instant at which a zone's clocks show what UTC's do at `wall`.
+
+    Null for a time that they skip. Of one that they repeat, it is the first.
+    """
+    if zone == "UTC":
+        return wall
+    return in_range((wall.to_physical() - offset_at(wall, zone) * SECOND).cast(INSTANT))
+
+
+def read_instants(texts: pl.Series, date_order: str, zone: str = "UTC") -> pl.Series:
     """Every spelling that is read. Null for any other, and for a day that does not exist."""
     parts = texts.to_frame("text")
-    for stage in _stages(date_order):
+    for stage in _stages(date_order, zone):
         parts = parts.with_columns(stage)
     return parts["instant"]
 
 
 @cache
-def _stages(date_order: str) -> list[list[pl.Expr]]:
+def _stages(date_order: str, zone: str) -> list[list[pl.Expr]]:
     spellings = [*_UNAMBIGUOUS, *([_BY_ORDER[date_order]] if date_order else [])]
     text = pl.col("text")
     readings = {f"reading{number}": spelling for number, spelling in enumerate(spellings)}
     month = pl.col("month").replace_strict(_MONTHS, default=None, return_dtype=pl.Int8)
     day = pl.format("{}-{}-{}", "year", month, "day").str.to_date(_DATE, strict=False)
     written = (day.cast(INSTANT).cast(pl.Int64) + _microseconds()).cast(INSTANT)
+    local = placed(pl.col("written"), zone)
     # Fewer digits could as well be seconds, or a date without separators.
     epoch = pl.when(text.str.contains("^-?[0-9]{11,15}$")).then(text.cast(pl.Int64, strict=False))
     return [
@@ -106,7 +128,9 @@ def _stages(date_order: str) -> list[list[pl.Expr]]:
             pl.coalesce(pl.col(name).struct.field(part) for name in readings)
             for part in ("year", "month", "day")
         ],
-        [pl.coalesce(written, from_epoch(epoch)).alias("instant")],
+        [written.alias("written")],
+        [pl.when(pl.col("zone").is_null()).then(local).otherwise("written").alias("instant")],
+        [pl.coalesce("instant", from_epoch(epoch))],
         [in_range(pl.col("instant"))],
     ]
 
@@ -134,8 +158,10 @@ def from_epoch(milliseconds: pl.Expr) -> pl.Expr:
     return (pl.when(whole.is_between(*_MILLISECONDS)).then(whole) * 1000).cast(INSTANT)
 
 
-def from_temporal(value: pl.Expr, source: pl.DataType) -> pl.Expr:
-    """A date or date-time as an instant. One with no zone is in UTC."""
+def from_temporal(value: pl.Expr, source: pl.DataType, zone: str = "UTC") -> pl.Expr:
+    """A date or date-time as an instant. One with no zone of its own is in `zone`."""
+    if zone != "UTC" and is_wall(source):
+        return placed(from_temporal(value, source), zone)
     number = value.to_physical().cast(pl.Int64)
     if not isinstance(source, pl.Datetime):
         return from_epoch(number * 86_400_000)
@@ -144,6 +170,10 @@ def from_temporal(value: pl.Expr, source: pl.DataType) -> pl.Expr:
     if source.time_unit == "ns":
         number = pl.when(number % 1000 == 0).then(number // 1000)
     return in_range(number.cast(INSTANT))
+
+
+def is_wall(dtype: pl.DataType) -> bool:
+    return dtype == pl.Date or (isinstance(dtype, pl.Datetime) and not dtype.time_zone)
 
 
 def in_range(instant: pl.Expr) -> pl.Expr:

@@ -8,6 +8,7 @@ from forebay.engine.convert.columns import Miss
 from forebay.engine.formats.base import Format
 from forebay.engine.nesting import dtype_of
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
+from forebay.engine.sql_text import label_of
 
 _ORDERS = {
     "": "To read a spelling like 31/01/2024, set the date order.",
@@ -24,7 +25,12 @@ _MARKS = {
 def explain(miss: Miss, source: pl.Series, format: Format) -> Iterator[tuple[str, pl.Series]]:
     """Each reason with its rows. Advice on spelling is only for values that hold a digit."""
     cause, rows = why_not(miss.field), miss.rows
-    if advice := _advice(miss.field, format):
+    column = label_of(source.dtype)
+    if column and column.is_array and miss.field.kind is Kind.ARRAY and not miss.path:
+        cause = "The array has several dimensions. Map it to a string field to keep it whole."
+    if miss.field.kind is Kind.DATETIME and format.time_zone != "UTC":
+        cause += f" A time that the clocks skip in {format.time_zone} is not real."
+    if not column and (advice := _advice(miss.field, format)):
         advised = rows
         if source.dtype == pl.String:
             advised = rows.filter(source.gather(rows).str.contains("[0-9]"))

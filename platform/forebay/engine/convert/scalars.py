@@ -9,10 +9,11 @@ TRUE_WORDS = ("true", "t", "yes", "y", "on", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "off", "0")
 
 
-def to_text(value: pl.Expr, source: pl.DataType) -> pl.Expr:
+def to_text(value: pl.Expr, source: pl.DataType, zone: str = "UTC") -> pl.Expr:
     """The one spelling of a value as text."""
     if isinstance(source, pl.Datetime):
-        return dates.spell_instant(value, source)
+        text = dates.spell_instant(value, source)
+        return text.str.strip_suffix("Z") if zone != "UTC" and dates.is_wall(source) else text
     if source == pl.Date:
         return dates.from_temporal(value, source).cast(pl.Date).cast(pl.String)
     if source.is_float():
@@ -37,14 +38,14 @@ def to_boolean(text: pl.Expr) -> pl.Expr:
     return pl.when(word.is_in(TRUE_WORDS)).then(True).when(word.is_in(FALSE_WORDS)).then(False)
 
 
-def from_typed(value: pl.Expr, source: pl.DataType, target: pl.DataType) -> pl.Expr:
+def from_typed(value: pl.Expr, source: pl.DataType, target: pl.DataType, zone: str) -> pl.Expr:
     """For any source but text and decimals, which are read from their digits."""
     if target == pl.String:
-        return to_text(value, source)
+        return to_text(value, source, zone)
     if target.is_temporal() and source.is_integer():
         return dates.from_epoch(value).cast(target)
     if target.is_temporal() and isinstance(source, pl.Date | pl.Datetime):
-        return dates.from_temporal(value, source).cast(target)
+        return dates.from_temporal(value, source, _zone_for(target, zone)).cast(target)
     if source == target:
         return value
     if source.is_float() and target.is_float():
@@ -61,7 +62,7 @@ def from_typed(value: pl.Expr, source: pl.DataType, target: pl.DataType) -> pl.E
     return _nothing(value, target)
 
 
-def read_usual(texts: pl.Series, target: pl.DataType, layout: str) -> pl.Series:
+def read_usual(texts: pl.Series, target: pl.DataType, layout: str, zone: str) -> pl.Series:
     """Reads the usual spelling at the speed of a cast. It may give up, but is never wrong."""
     if isinstance(target, pl.Decimal):
         return numbers.read_plain_decimals(texts, target)
@@ -70,7 +71,7 @@ def read_usual(texts: pl.Series, target: pl.DataType, layout: str) -> pl.Series:
     if target == pl.Boolean:
         return _read_first_words(texts)
     if target.is_temporal():
-        return dates.read_layout(texts, layout, target)
+        return dates.read_layout(texts, layout, target, _zone_for(target, zone))
     return texts.cast(target, strict=False)
 
 
@@ -85,7 +86,7 @@ def _read_first_words(texts: pl.Series) -> pl.Series:
     return without(true, texts.is_null() | ~(true | false))
 
 
-def read_any(texts: pl.Series, target: pl.DataType, date_order: str) -> pl.Series:
+def read_any(texts: pl.Series, target: pl.DataType, date_order: str, zone: str) -> pl.Series:
     """Reads every spelling, of text that has no space around it."""
     if target not in (pl.Float64, pl.Boolean) and not texts.str.contains("[0-9]").any():
         return nulls(target, len(texts))
@@ -97,9 +98,14 @@ def read_any(texts: pl.Series, target: pl.DataType, date_order: str) -> pl.Serie
         return pl.select(to_boolean(pl.lit(texts))).to_series()
     if target.is_temporal():
         distinct = texts.unique()
-        instants = dates.read_instants(distinct, date_order).cast(target)
+        instants = dates.read_instants(distinct, date_order, _zone_for(target, zone)).cast(target)
         return texts.replace_strict(distinct, instants, return_dtype=target)
     return numbers.read_decimals(texts, pl.Decimal(38, 0)).cast(target, strict=False)
+
+
+def _zone_for(target: pl.DataType, zone: str) -> str:
+    """A date field takes the day as written."""
+    return "UTC" if target == pl.Date else zone
 
 
 def _nothing(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -3,7 +3,8 @@
 import polars as pl
 import pyarrow as pa
 
-from forebay.engine.convert import dates
+from forebay.engine.convert import dates, numbers
+from forebay.engine.convert.scalars import to_text
 from forebay.engine.nesting import Elements, without
 from forebay.engine.sql_text import element_of, elements
 from forebay.engine.sql_types import SqlColumn, SqlKind
@@ -38,11 +39,13 @@ def typed(text: pl.Series, column: SqlColumn) -> pl.Series:
         case SqlKind.INTEGER:
             return text.cast(pl.Int64 if fits_long(column) else pl.Int128, strict=False)
         case SqlKind.DECIMAL:
-            return text.cast(decimal_type(column) or pl.String, strict=False)
+            dtype = decimal_type(column)
+            return numbers.read_plain_decimals(text, dtype) if dtype else text
         case SqlKind.FLOAT:
             return text.cast(pl.Float64, strict=False)
         case SqlKind.BOOLEAN:
-            return text == "t"
+            true = text == "t"
+            return without(true, ~true & (text != "f"))
         case SqlKind.DATE:
             return _in_range(text.str.to_date("%Y-%m-%d", strict=False, cache=False))
         case SqlKind.LOCAL_TIME:
@@ -50,6 +53,15 @@ def typed(text: pl.Series, column: SqlColumn) -> pl.Series:
         case SqlKind.INSTANT:
             return _times(text.str.strip_suffix("+00")).to_physical().cast(dates.INSTANT)
     return text
+
+
+def spelled(text: pl.Series, column: SqlColumn) -> pl.Series:
+    """For a string field: as the database spells it, but with true, false and an instant's Z."""
+    if column.is_array or column.kind not in (SqlKind.BOOLEAN, SqlKind.INSTANT):
+        return text
+    values = typed(text, column).to_frame("value")
+    own = values.select(to_text(pl.col("value"), values.dtypes[0])).to_series()
+    return own.fill_null(text)
 
 
 def _times(text: pl.Series) -> pl.Series:
@@ -64,5 +76,5 @@ def _times(text: pl.Series) -> pl.Series:
 def _in_range(moments: pl.Series) -> pl.Series:
     """MySQL has a year 0, and PostgreSQL years past 9999."""
     first, last = dates.DAYS if moments.dtype == pl.Date else dates.MICROSECONDS
-    numbers = moments.to_physical()
-    return without(moments, (numbers < first) | (numbers > last))
+    counts = moments.to_physical()
+    return without(moments, (counts < first) | (counts > last))

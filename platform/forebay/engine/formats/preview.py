@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 import polars as pl
 
+from forebay.engine.convert.sql import spelled, typed
 from forebay.engine.errors import Code
 from forebay.engine.formats.base import POSITION, Format, Input, Unreadable
 from forebay.engine.formats.columns import usable_name
@@ -19,8 +20,11 @@ from forebay.engine.formats.json_split import split_json
 from forebay.engine.formats.json_values import BadRecord, parse_record
 from forebay.engine.formats.parquet import parquet_schema
 from forebay.engine.formats.reader import read_pieces
+from forebay.engine.formats.tables import table_columns
 from forebay.engine.formats.text import HEAD
 from forebay.engine.formats.workbook import Workbook
+from forebay.engine.sql_text import label_of, unlabelled
+from forebay.engine.sql_types import SqlKind
 
 Row = dict[str, Any]
 
@@ -44,6 +48,8 @@ def source_columns(input: Input, format: Format) -> list[str] | None:
 
 def source_shapes(input: Input, format: Format) -> dict[str, pl.DataType]:
     """What to ask for to read all of an input that is not JSON."""
+    if format.kind == "table":
+        return dict.fromkeys(table_columns(input), pl.String())
     if format.kind == "parquet":
         types = parquet_schema(input)
         return {name: _with_leaves(types[name], lambda _: pl.String()) for name in types}
@@ -89,12 +95,25 @@ def _table_records(
 ) -> Generator[Row | Unreadable, None, None]:
     for piece in read_pieces(input, format, shapes, size=HEAD):
         block = piece()
-        rows = block.rows.head(limit)
+        rows = pl.DataFrame([_shown(each).alias(each.name) for each in block.rows.head(limit)])
         # Python's own dates and times hold fewer years and digits than Parquet's.
         rows = pl.DataFrame([each.cast(_with_leaves(each.dtype, _printable)) for each in rows])
         records: dict[int, Row | Unreadable] = {row.pop(POSITION): row for row in rows.to_dicts()}
         records |= {row.position: row for row in block.unreadable}
         yield from (records[position] for position in sorted(records))
+
+
+def _shown(values: pl.Series) -> pl.Series:
+    """A database's value: as a number or a boolean if it is one, or else as it is spelled."""
+    column, texts = label_of(values.dtype), unlabelled(values)
+    if not column:
+        return values
+    plain = column.kind in (SqlKind.INTEGER, SqlKind.BOOLEAN)
+    if column.is_array or plain:
+        shown = typed(texts, column if plain else replace(column, kind=SqlKind.TEXT))
+        if shown.null_count() == texts.null_count():
+            return shown
+    return spelled(texts, column)
 
 
 def _printable(leaf: pl.DataType) -> pl.DataType:

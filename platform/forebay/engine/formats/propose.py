@@ -6,7 +6,9 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
+from zoneinfo import ZoneInfo
 
+from forebay.engine.convert.zones import is_zone
 from forebay.engine.errors import DefinitionError
 from forebay.engine.formats.base import Format, FormatKind, Input
 from forebay.engine.formats.columns import DELIMITERS
@@ -15,6 +17,7 @@ from forebay.engine.formats.dialect import Dialect
 from forebay.engine.formats.excel import excel_sample
 from forebay.engine.formats.header import SAMPLE_ROWS, Sample, header_line, table_start
 from forebay.engine.formats.packing import peek, unpacked
+from forebay.engine.formats.tables import TableInput
 from forebay.engine.formats.text import PARQUET_START, WORKBOOK_START, open_text
 from forebay.engine.formats.workbook import NoSheet
 
@@ -33,9 +36,13 @@ def parse_format(data: Mapping[str, Any]) -> Format:
         raise DefinitionError(f"A format's settings are {', '.join(known)}.")
     given = Format(**_set_values(data))
     if given.kind not in get_args(FormatKind):
-        raise DefinitionError('"kind" must be delimited, excel, json or parquet.')
+        raise DefinitionError(
+            '"kind" must be delimited, excel, json or parquet, or table for a table.'
+        )
     if given.date_order not in ("", "dmy", "mdy"):
         raise DefinitionError('"date_order" must be dmy or mdy.')
+    if given.time_zone != "UTC" and not _is_zone(given.time_zone):
+        raise DefinitionError('"time_zone" must be UTC or an IANA name, such as Europe/Oslo.')
     if given.decimal_mark not in ("", ".", ","):
         raise DefinitionError('"decimal_mark" must be "." or ",".')
     if given.decimal_mark == "," and given.kind == "json":
@@ -55,6 +62,14 @@ def parse_format(data: Mapping[str, Any]) -> Format:
         aliases=_aliases(given.aliases),
         optional_columns=_texts(given.optional_columns, '"optional_columns" must list names.'),
     )
+
+
+def _is_zone(name: Any) -> bool:
+    """Known to Python, which binds a condition's times, as well as to polars."""
+    try:
+        return is_zone(ZoneInfo(name).key)
+    except (KeyError, OSError, TypeError, ValueError):
+        return False
 
 
 def _texts(value: Any, complaint: str) -> tuple[str, ...]:
@@ -99,7 +114,9 @@ def _delimiter(value: Any) -> str:
 def propose_format(input: Input, given: Mapping[str, Any] = {}) -> Format:
     """The format that the start of `input` suggests. Settings in `given` win."""
     format, settled = parse_format(given), _set_values(given)
-    if "kind" not in settled:
+    if isinstance(input, TableInput):
+        format = replace(format, kind="table")
+    elif settled.get("kind", "table") == "table":
         format = replace(format, kind=_kind(input, format.encoding))
     if format.kind == "delimited":
         return _propose_text(input, format, settled)

@@ -41,8 +41,7 @@ def table_input(path: str, size: int, columns: Sequence[SqlColumn], chunks: Chun
     def no_bytes() -> NoReturn:
         raise refusal(input, 'is a table, so the format\'s "kind" must be table.')
 
-    input = TableInput(path, size, no_bytes, tuple(columns), chunks)
-    return input
+    return TableInput(path, size, no_bytes, tuple(columns), chunks)
 
 
 def table_columns(input: Input) -> dict[str, SqlColumn]:

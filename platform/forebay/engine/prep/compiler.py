@@ -9,7 +9,7 @@ import polars as pl
 
 from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.errors import DefinitionError
-from forebay.engine.prep import containers, pairing, values
+from forebay.engine.prep import containers, pairing, sql_values, values
 from forebay.engine.prep.fitting import fitted
 from forebay.engine.prep.functions.dates import as_date_time
 from forebay.engine.prep.program import MAX_VALUE_BYTES, Program
@@ -18,6 +18,7 @@ from forebay.engine.prep.sources import Readings
 from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, mistake, walk
 from forebay.engine.prep.values import Result, Value
 from forebay.engine.schema.fields import EACH, Field
+from forebay.engine.sql_text import label_of
 
 _LITERAL_TYPES = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
 _LONGEST = 2**31 - 1
@@ -58,21 +59,32 @@ _JOINT_COERCIONS: dict[str, Callable[[Sequence[Value]], pairing.Paired]] = {
 
 class Compiler:
     def __init__(
-        self, columns: Mapping[str, pl.DataType], readings: Readings, now: datetime | None = None
+        self,
+        columns: Mapping[str, pl.DataType],
+        readings: Readings,
+        now: datetime | None = None,
+        zone: str = "UTC",
     ) -> None:
+        self._zone = zone
         self._now = now or datetime.now(UTC)
         # A source may give a column any name, even a step's, or one that polars takes for a regex.
         self._columns = {
-            name: Value(pl.col(f"source{number}"), dtype)
+            name: Value(pl.col(f"source{number}"), dtype, zone=zone)
             for number, (name, dtype) in enumerate(columns.items())
         }
         self._names = [value.expr.meta.output_name() for value in self._columns.values()]
         self._program = Program(dict(zip(self._names, columns.values(), strict=True)))
         self._readings = readings
         self._compiled: dict[str, Value] = {}
+        self._typed: dict[str, Value] = {}
 
     def output(self, node: Node, target: Field | None = None) -> Value:
         """The node's value in ordinary types, as a column of what `run` gives."""
+        if isinstance(node, Reference) and target:
+            for name, steps in self._readings(node):
+                source = label_of(self._columns[name].dtype) if name in self._columns else None
+                if source and sql_values.passes_as_text(source, steps, target):
+                    return self._keep(self._columns[name], self._columns[name])
         # A pass-through must not take a value of the wrong shape for a missing one.
         value = self._read(node, True) if isinstance(node, Reference) else self._compile(node)
         return self._keep(fitted(self._column(value), target), value)
@@ -105,7 +117,7 @@ class Compiler:
         match node:
             case Literal(constant):
                 dtype = _LITERAL_TYPES.get(type(constant), pl.Null())
-                return Value(pl.lit(constant, dtype), dtype, literal=constant)
+                return Value(pl.lit(constant, dtype), dtype, literal=constant, zone=self._zone)
             case Reference():
                 return self._read(node)
             case Access(subject, steps):
@@ -115,13 +127,23 @@ class Compiler:
 
     def _read(self, reference: Reference, strict: bool = False) -> Value:
         found = [
-            self._descend(self._columns[name], steps, strict)
+            self._descend(self._source(name), steps, strict)
             for name, steps in self._readings(reference)
             if name in self._columns
         ]
         if len(found) <= 1:
             return found[0] if found else self._compile(Literal(None))
         return self._settle(pl.coalesce(value.expr for value in pairing.alike(found)), [])
+
+    def _source(self, name: str) -> Value:
+        value = self._columns[name]
+        if not (source := label_of(value.dtype)):
+            return value
+        if name not in self._typed:
+            read = self._settle(sql_values.reading(value, source), [])
+            typed = self._settle(sql_values.in_own_type(read, source), [])
+            self._typed[name] = replace(typed, spelling=sql_values.as_spelled(value, source))
+        return self._typed[name]
 
     def _descend(self, value: Value, steps: Steps, strict: bool = False) -> Value:
         if not steps:
@@ -206,7 +228,7 @@ class Compiler:
             failure = failures[0]
         elif failures:
             failure, _ = self._program.add(pl.coalesce(failures), is_reason=True)
-        return Value(column, dtype, failure)
+        return Value(column, dtype, failure, zone=self._zone)
 
     def _column(self, value: Value) -> Value:
         if value.expr.meta.is_column():

@@ -7,7 +7,8 @@ import polars as pl
 from forebay.engine.dynamic import DYNAMIC, Tag
 from forebay.engine.nesting import Elements, children, dtype_of, make_objects
 from forebay.engine.prep.containers import batchwise, column, opened, select
-from forebay.engine.prep.values import NUMBER, Result, Value, as_integer, as_plain
+from forebay.engine.prep.functions.dates_zones import instant_of, offset_of, zone_of
+from forebay.engine.prep.values import NUMBER, ZONED, Result, Value, as_integer, as_plain
 from forebay.engine.schema.fields import INTEGER_BITS, Field, Kind
 
 
@@ -15,6 +16,10 @@ def fitted(value: Value, target: Field | None) -> Value | Result:
     shape = dtype_of(target) if target else None
     if value.dtype == NUMBER and target:
         return _number(value, target)
+    if value.dtype == ZONED and shape == pl.Date and value.zone != "UTC":
+        # A time that was read in the dataflow's zone keeps its day.
+        offset = pl.when(zone_of(value.expr) == value.zone).then(offset_of(value.expr)).otherwise(0)
+        return Result(instant_of(value.expr) + pl.duration(seconds=offset))
     if value.is_nested or (value.dtype == DYNAMIC and shape and shape.is_nested()):
         return _nested(value, shape)
     return as_plain(value)

@@ -40,12 +40,12 @@ SOURCE_TYPES = ("ATTRIBUTE", "STATIC", "EXPRESSION")
 
 
 def check_mapping(
-    mapping: object, root: Field, columns: Sequence[str] | None = None
+    mapping: object, root: Field, columns: Sequence[str] | None = None, *, is_table: bool = False
 ) -> list[dict[str, str]]:
     """The rules in their stored form. Raises DefinitionError, naming the rule at fault."""
     normalised = normalise(mapping)
     rules = parse_rules(normalised, root)
-    read = readings("json" if columns is None else "delimited", columns)
+    read = readings("table" if is_table else "json" if columns is None else "delimited", columns)
     if columns is not None:
         _check_columns(rules, read, columns)
     compiler = Compiler(wanted_columns(rules, read), read)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -91,10 +92,11 @@ def _dynamic(value: Value) -> Value:
 
 def _operands(pair: Sequence[Value], tags: pl.Expr, noun: str) -> Paired:
     as_tags = Value(tags.cast(pl.UInt8), pl.UInt8())
-    return [or_fail(v, batchwise(operand, _dynamic(v), as_tags).expr, noun) for v in pair]
+    read = partial(operand, zone=pair[0].zone)
+    return [or_fail(v, batchwise(read, _dynamic(v), as_tags).expr, noun) for v in pair]
 
 
-def operand(values: pl.Series, tags: pl.Series) -> pl.Series:
+def operand(values: pl.Series, tags: pl.Series, zone: str = "UTC") -> pl.Series:
     """DYNAMIC values, each read as the type that `tags` gives for its row, or null.
 
     A number fills `whole` and `real` as in NUMBER, a boolean or instant `whole`, the rest `text`.
@@ -102,7 +104,7 @@ def operand(values: pl.Series, tags: pl.Series) -> pl.Series:
     own, texts = values.struct.field(TAG), values.struct.field(TEXT)
     texts = without(texts, (own >= Tag.ARRAY) != (tags >= Tag.ARRAY))
     whole, real = nulls(pl.Int64(), len(texts)), nulls(pl.Float64(), len(texts))
-    text = column(pl.String())
+    text = replace(column(pl.String()), zone=zone)
     for tag in set(tags.unique()) & {Tag.BOOLEAN, Tag.NUMBER, Tag.INSTANT}:
         read = partial(select, without(texts, tags != tag))
         if tag == Tag.NUMBER:

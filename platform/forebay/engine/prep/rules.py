@@ -146,7 +146,8 @@ def wanted_columns(rules: Sequence[Rule], readings: sources.Readings) -> dict[st
                         raise DefinitionError(
                             f"names that start with {HIDDEN_PREFIX} are reserved."
                         )
-                    shape = sources.around(leaf, steps)
+                    # A database's value is read whole, whatever is taken from it.
+                    shape = DYNAMIC if readings.kind == "table" else sources.around(leaf, steps)
                     earlier = wanted.get(name, sources.PRESENCE)
                     wanted[name] = sources.merge(earlier, shape, (name,))
     return {name: sources.for_reader(shape, readings) for name, shape in wanted.items()}

@@ -32,7 +32,7 @@ class Readings:
 
     @property
     def is_flat(self) -> bool:
-        return self.kind not in ("json", "parquet")
+        return self.kind not in ("json", "parquet", "table")
 
     def __call__(self, reference: Reference) -> list[tuple[str, Steps]]:
         """Columns, each with the steps below it. The first that holds a value is taken."""
@@ -152,7 +152,7 @@ def merge(first: Any, second: Any, path: Steps) -> Any:
 
 
 def for_reader(shape: Any, read: Readings) -> pl.DataType:
-    """The cells of a table are all text."""
+    """The cells of a delimited file or a sheet are all text."""
     return with_leaves(
         shape, lambda leaf: pl.String() if read.is_flat or leaf == pl.String else DYNAMIC
     )

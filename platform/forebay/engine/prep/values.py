@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from forebay.engine.convert import convert
-from forebay.engine.convert.dates import INSTANT, from_epoch
+from forebay.engine.convert.dates import INSTANT, from_epoch, from_temporal, is_wall
 from forebay.engine.convert.scalars import to_boolean, to_text
+from forebay.engine.convert.zones import SECOND
 from forebay.engine.dynamic import DYNAMIC, TAG, TEXT, Tag
 from forebay.engine.formats.base import Format
 from forebay.engine.nesting import make_objects, without
@@ -30,6 +31,9 @@ class Value:
     literal: str | int | float | bool | None = None
     # What it was before it was converted for `==`, where text that is no number becomes null.
     original: "Value | None" = None
+    zone: str = "UTC"  # In which it is read, if it is a time that names none.
+    # A database's own spelling, which even a value with none of its type has.
+    spelling: pl.Expr | None = None
 
     @property
     def was_null(self) -> pl.Expr:
@@ -97,6 +101,8 @@ def zoned(instant: pl.Expr, offset: pl.Expr | None = None, zone: pl.Expr | None 
 
 
 def as_text(value: Value) -> Value | Result:
+    if value.spelling is not None:
+        return Value(value.spelling, pl.String(), zone=value.zone)
     if value.dtype == ZONED:
         return Result(to_text(as_instant(value).expr, INSTANT))
     if value.dtype == pl.String:
@@ -107,7 +113,7 @@ def as_text(value: Value) -> Value | Result:
     if value.dtype == NUMBER:
         real = pl.when(value.whole.is_null()).then(value.real)
         return Result(pl.coalesce(value.whole.cast(pl.String), to_text(real, pl.Float64())))
-    return or_fail(value, to_text(value.expr, value.dtype), "text")
+    return or_fail(value, to_text(value.expr, value.dtype, value.zone), "text")
 
 
 def as_number(value: Value) -> Value | Result:
@@ -156,7 +162,9 @@ def as_instant(value: Value) -> Value | Result:
         return Result(value.expr.struct.field("_fb_instant"))
     if value.dtype == DYNAMIC:
         number = Value(pl.when(value.tag == Tag.NUMBER).then(value.text), pl.String())
-        text = Value(pl.when(value.tag != Tag.NUMBER).then(value.text), pl.String())
+        text = Value(
+            pl.when(value.tag != Tag.NUMBER).then(value.text), pl.String(), zone=value.zone
+        )
         instant = pl.coalesce(from_epoch(as_integer(number).expr), as_instant(text).expr)
         return or_fail(value, instant, "a date-time")
     if value.dtype == NUMBER:
@@ -167,7 +175,11 @@ def as_instant(value: Value) -> Value | Result:
 def as_zoned(value: Value) -> Value | Result:
     if value.dtype == ZONED:
         return value
-    return or_fail(value, zoned(as_instant(value).expr), "a date-time")
+    instant = as_instant(value).expr
+    if value.zone == "UTC" or not is_wall(value.dtype):
+        return or_fail(value, zoned(instant), "a date-time")
+    ahead = from_temporal(value.expr, value.dtype).to_physical() - instant.to_physical()
+    return or_fail(value, zoned(instant, ahead // SECOND, pl.lit(value.zone)), "a date-time")
 
 
 def as_boolean(value: Value) -> Value | Result:
@@ -186,7 +198,7 @@ def as_plain(value: Value) -> Value | Result:
 
 def _as_kind(value: Value, kind: Kind, noun: str) -> Result:
     given = Value(value.text, pl.String()) if value.dtype == DYNAMIC else value
-    converted = convert(given.expr, given.dtype, Field("", kind), Format())
+    converted = convert(given.expr, given.dtype, Field("", kind), Format(time_zone=value.zone))
     return or_fail(value, converted.value, noun)
 
 

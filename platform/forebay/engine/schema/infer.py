@@ -16,7 +16,9 @@ from forebay.engine.formats.columns import is_unnamed, match_names
 from forebay.engine.formats.json_split import MAX_NESTING, Records, split_json
 from forebay.engine.formats.preview import source_shapes
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
+from forebay.engine.formats.tables import table_columns
 from forebay.engine.schema.census import Census
+from forebay.engine.schema.declared import schema_of
 from forebay.engine.schema.evidence import ORDERS, Evidence, weigh_text, weigh_typed
 from forebay.engine.schema.fields import (
     EACH,
@@ -60,6 +62,9 @@ def infer(
     """`progress` is given the stored bytes read so far, and may raise to stop."""
     if not inputs:
         raise LoadError(Code.EMPTY_FILE, "There is no file to infer a schema from.")
+    if format.kind == "table":
+        declared = schema_of(list(table_columns(inputs[0]).values()))
+        return Inference(declared, "", [], {}, 0, format, [], {})
     survey = _Survey(format, progress)
     survey.read(inputs)
     tallies = {show_path(path): found.spellings for path, found in survey.evidence.items()}

@@ -12,7 +12,9 @@ from forebay.engine.convert.dates import read_instants
 from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.filtering import filter_rule
 from forebay.engine.formats.base import Block, Format, Input, Wanted
+from forebay.engine.formats.columns import match_names
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
+from forebay.engine.formats.tables import table_columns
 from forebay.engine.formats.text import HEAD
 from forebay.engine.nesting import dtype_of
 from forebay.engine.plan import Plan
@@ -31,6 +33,7 @@ from forebay.engine.schema.spelling import (
     settle_mark,
     tally_numbers,
 )
+from forebay.engine.sql_types import SqlColumn, SqlKind
 
 _YEAR_LAST = r"^(?:[A-Za-z]+\.?,? )?[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{4}"
 _UNITS = r"^[^0-9.,]+|[^0-9]+$"
@@ -50,6 +53,8 @@ def settle_format(
         columns = _Columns.of(plan)
     except DefinitionError:
         return format, []
+    if format.kind == "table" and inputs:
+        columns = columns.among_text(table_columns(inputs[0]), format)
     if not columns.wanted:
         return format, []
     first = _Tallies(columns, format)
@@ -108,6 +113,16 @@ class _Columns:
             numbers = calculated = []
         groups = ([] if format.date_order else dates, numbers, calculated)
         return cls(*(wanted_columns(group, readings(format.kind)) for group in groups))
+
+    def among_text(self, table: Mapping[str, SqlColumn], format: Format) -> "_Columns":
+        """A table's other columns have types, and so need no setting."""
+        texts = {
+            name
+            for name, own in match_names(self.wanted, table, format.aliases).items()
+            if table[own].kind is SqlKind.TEXT and not table[own].is_array
+        }
+        groups = (self.dates, self.numbers, self.calculated)
+        return _Columns(*({name: each[name] for name in each if name in texts} for each in groups))
 
     @property
     def wanted(self) -> Wanted:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from forebay.engine.convert.dates import from_epoch
+from forebay.engine.convert.zones import SECOND, WALL
 from forebay.engine.dynamic import DYNAMIC, Tag
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep.functions import dates_zones as zones
@@ -48,7 +49,7 @@ def as_date_time(value: Value) -> Value | Result:
     """Text keeps its offset. Only `date` takes a day and a month by their order."""
     if value.dtype not in (pl.String, DYNAMIC):
         return as_zoned(value)
-    found = _or_epoch(value, read(as_text(value).expr, UNAMBIGUOUS))
+    found = _or_epoch(value, read(as_text(value).expr, UNAMBIGUOUS, value.zone))
     return Result(found, needed=_given("a value is not a date-time", value))
 
 
@@ -106,7 +107,7 @@ def timestamp(clock: Value) -> pl.Expr:
 )
 def date(s: Value, pattern: Value, default: Value) -> Result:
     def by_pattern(text: pl.Expr, written: str) -> pl.Expr:
-        return read(text, [written] if written else USUAL)
+        return read(text, [written] if written else USUAL, s.zone)
 
     if s.is_date_time or (s.is_number and pattern.literal == ""):
         value = as_zoned(s).expr
@@ -182,7 +183,7 @@ def set_date_part(part: Value, n: Value, dt: Value) -> Result:
         steps = zones.within(new, least, most) - old
         if isinstance(unit, str):
             return wall.dt.offset_by(steps.cast(pl.String) + unit)
-        moved = (wall.to_physical() + steps * unit * zones.SECOND).cast(zones.WALL)
+        moved = (wall.to_physical() + steps * unit * SECOND).cast(WALL)
         return pl.when(new <= wall.dt.days_in_month()).then(moved) if letter == "d" else moved
 
     def place(rows: pl.Series) -> pl.Series:
@@ -197,7 +198,7 @@ def set_date_part(part: Value, n: Value, dt: Value) -> Result:
         return zones.from_wall(rows.struct.field("wall"), zone, rows.struct.field("offset"))
 
     given = replace(dt, expr=pl.struct(wall=zones.wall_of(dt.expr), n=n.expr))
-    wall = per_setting(given, part, changed, zones.WALL).expr
+    wall = per_setting(given, part, changed, WALL).expr
     rows = pl.struct(wall=wall, offset=zones.offset_of(dt.expr), zone=zones.zone_of(dt.expr))
     value = rows.map_batches(place, ZONED, is_elementwise=True)
     return Result(value, needed=_given("there is no such date or time", part, n, dt))
@@ -214,7 +215,7 @@ def set_date_part(part: Value, n: Value, dt: Value) -> Result:
 def make_date_time(*values: Value) -> Result:
     year, month, day, hour, minute, second, nanos, _ = (value.expr for value in values)
     wall = zones.wall_at(zones.day_of(year, month, day), hour, minute, second, nanos // 1000)
-    value = zones.in_named_zone(Value(wall, zones.WALL), values[-1], zones.from_wall, ZONED)
+    value = zones.in_named_zone(Value(wall, WALL), values[-1], zones.from_wall, ZONED)
     return Result(value, needed=_given("there is no such date, time or zone", *values))
 
 

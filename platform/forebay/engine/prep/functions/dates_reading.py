@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 import polars as pl
 
 from forebay.engine.convert import dates
+from forebay.engine.convert.zones import ZONE_ID
 from forebay.engine.errors import DefinitionError
 from forebay.engine.nesting import nulls
 from forebay.engine.prep.functions import dates_zones as zones
@@ -36,7 +37,7 @@ _ZONE_REGEXES = {
     "XXX": f"Z|{_HOURS}:{_MINUTES}",
     "Z": _HOURS + _MINUTES,
     "O": f"GMT(?:[+-][0-9]{{1,2}}(?::{_MINUTES})?)?",
-    "V": f"(?:GMT|UTC)?{zones.OFFSET}|{zones.ZONE_ID}",
+    "V": f"(?:GMT|UTC)?{zones.OFFSET}|{ZONE_ID}",
 }
 # Hours east of UTC. Names that several zones share, such as IST, are not read.
 _ZONE_NAMES = {
@@ -54,28 +55,30 @@ class _Reader:
     layout: str = ""  # For polars' own parser, which is quicker, if it can read the pattern.
 
 
-def read(texts: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
-    """By the first pattern that fits, or null."""
-    first = _reader(patterns[0])
+def read(texts: pl.Expr, patterns: Sequence[str], zone: str) -> pl.Expr:
+    """By the first pattern that fits, or null. `zone` is that of a time that names none."""
+    first = _reader(patterns[0], zone)
 
     def apply(column: pl.Series) -> pl.Series:
         sample = next(iter(column.drop_nulls().head(1)), "")
         layout = dates.layout_of(sample) if patterns[0] == ISO else first.layout
-        values = _read_layout(column, layout) if layout else nulls(ZONED, len(column))
+        values = _read_layout(column, layout, zone) if layout else nulls(ZONED, len(column))
         if values.null_count() == column.null_count():
             return values
         rest = column.filter(values.is_null()).drop_nulls().unique()
-        known = _read_distinct(rest.alias("text"), patterns)
+        known = _read_distinct(rest.alias("text"), patterns, zone)
         rows = column.to_frame("text").join(known, on="text", how="left", maintain_order="left")
         return values.zip_with(values.is_not_null(), rows["value"])
 
     return texts.map_batches(apply, ZONED, is_elementwise=True)
 
 
-def _read_layout(texts: pl.Series, layout: str) -> pl.Series:
+def _read_layout(texts: pl.Series, layout: str, zone: str) -> pl.Series:
     instants = dates.read_layout(texts, layout, dates.INSTANT)
     rows = pl.LazyFrame({"instant": instants, "text": texts})
     instant, offset = pl.col("instant"), pl.lit(0)
+    if not dates.names_zone(layout):
+        return rows.select(zones.from_wall(instant, zone)).collect(engine="in-memory").to_series()
     if layout.endswith("z"):
         rows = rows.with_columns(offset=_offsets(pl.col("text").str.tail(6), "[Z+-][0-9:]*$"))
         offset = pl.col("offset")
@@ -83,9 +86,9 @@ def _read_layout(texts: pl.Series, layout: str) -> pl.Series:
     return rows.select(zoned(instant, offset)).collect(engine="in-memory").to_series()
 
 
-def _read_distinct(texts: pl.Series, patterns: Sequence[str]) -> pl.DataFrame:
+def _read_distinct(texts: pl.Series, patterns: Sequence[str], zone: str) -> pl.DataFrame:
     known = [pl.DataFrame(schema={"text": pl.String, "value": ZONED})]
-    for reader in map(_reader, patterns):
+    for reader in (_reader(pattern, zone) for pattern in patterns):
         fits = texts.str.contains(reader.regex)
         if fits.any():
             rows = texts.filter(fits).to_frame().lazy()
@@ -97,15 +100,15 @@ def _read_distinct(texts: pl.Series, patterns: Sequence[str]) -> pl.DataFrame:
 
 
 @lru_cache(maxsize=256)
-def _reader(pattern: str) -> _Reader:
+def _reader(pattern: str, zone: str) -> _Reader:
     if pattern == EPOCH:
         instant = dates.from_epoch(pl.col("text").cast(pl.Int64))
         return _Reader("^-?[0-9]{11,15}$", [[zoned(instant).alias("value")]])
     if pattern == ISO:
-        return _Reader(f"^{_ISO_REGEX}$", _stages(f"^{_ISO_REGEX}$", _ISO_TOKENS))
+        return _Reader(f"^{_ISO_REGEX}$", _stages(f"^{_ISO_REGEX}$", _ISO_TOKENS, zone))
     tokens = tokenize(pattern)
     regex = f"^{''.join(map(_regex, tokens))}$"
-    return _Reader(regex, _stages(regex, [t for t in tokens if t.letter]), _layout(tokens))
+    return _Reader(regex, _stages(regex, [t for t in tokens if t.letter], zone), _layout(tokens))
 
 
 def _layout(tokens: Sequence[Token]) -> str:
@@ -130,7 +133,7 @@ def _regex(token: Token) -> str:
     return f"([0-9]{{{least},{most}}})"
 
 
-def _stages(regex: str, tokens: Sequence[Token]) -> list[list[pl.Expr]]:
+def _stages(regex: str, tokens: Sequence[Token], zone: str) -> list[list[pl.Expr]]:
     """Builds a wall time from enough of the parts, then checks every part against it."""
     columns = [(token, pl.col(str(number))) for number, token in enumerate(tokens, 1)]
     parts = {"f" if token.is_fraction else token.letter: column for token, column in columns}
@@ -149,7 +152,7 @@ def _stages(regex: str, tokens: Sequence[Token]) -> list[list[pl.Expr]]:
         [_day(parts).alias("day")],
         [zones.wall_at(pl.col("day"), _hour(parts), minute, second, fraction).alias("wall")],
         [pl.when(pl.all_horizontal(agreed)).then(wall)],
-        [_placed(wall, parts).alias("value")],
+        [_placed(wall, parts, zone).alias("value")],
     ]
 
 
@@ -208,13 +211,18 @@ def _hour(parts: dict[str, pl.Expr]) -> pl.Expr:
     return zones.within(hour, 0, 11)
 
 
-def _placed(wall: pl.Expr, parts: dict[str, pl.Expr]) -> pl.Expr:
-    """In the zone that the text names. An offset beside it must be that zone's."""
+def _placed(wall: pl.Expr, parts: dict[str, pl.Expr], otherwise: str) -> pl.Expr:
+    """In the zone that the text names, if any. An offset beside it must be that zone's."""
     offset = next((parts[letter] for letter in "XZO" if letter in parts), None)
     zone = parts.get("V", parts.get("z"))
     seconds = pl.lit(0) if offset is None else _offsets(offset.fill_null("Z"))
     if zone is None:
-        return zones.at_offset(wall, seconds)
+        if otherwise == "UTC":
+            return zones.at_offset(wall, seconds)
+        local = zones.from_wall(wall, otherwise)
+        if offset is None:
+            return local
+        return pl.when(offset.is_null()).then(local).otherwise(zones.at_offset(wall, seconds))
     if "V" not in parts:
         zone = zone.replace({name: f"{hours:+03}" for name, hours in _ZONE_NAMES.items()})
     if offset is None:

@@ -1,28 +1,19 @@
 """Moves between instants and the wall time of a zone."""
 
 import re
-from calendar import isleap
 from collections.abc import Callable
-from datetime import date
-from functools import cache, lru_cache
 
 import polars as pl
 
 from forebay.engine.convert.dates import INSTANT, in_range
+from forebay.engine.convert.zones import DAY, SECOND, WALL, is_zone, listed, offset_at
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep.registry import per_setting
 from forebay.engine.prep.values import Value, zoned
 
-WALL = pl.Datetime("us")
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
 OFFSET = "[+-][0-9]{2}(?::?[0-5][0-9])?"
-ZONE_ID = "[A-Za-z][A-Za-z0-9_+-]*(?:/[A-Za-z0-9_+-]+)*"
 
 _FIXED = re.compile(r"(?:Z|UTC?|GMT)|(?:UTC?|GMT)?([+-])([0-9]{1,2}?)(?::?([0-5][0-9]))?", re.I)
-# polars knows each zone's changes of clock up to this year.
-_LAST_LISTED = 2099
-_CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 
 def instant_of(value: pl.Expr) -> pl.Expr:
@@ -54,7 +45,7 @@ def fixed_offset(zone: str) -> int | None:
 def in_zone(instant: pl.Expr, zone: str) -> pl.Expr:
     if (offset := fixed_offset(zone)) is not None:
         return zoned(instant, pl.lit(offset))
-    local = _listed(instant).dt.convert_time_zone(_known(zone))
+    local = listed(instant).dt.convert_time_zone(_known(zone))
     ahead = local.dt.replace_time_zone(None).to_physical() - local.to_physical()
     return zoned(instant, ahead // SECOND, pl.lit(zone))
 
@@ -69,22 +60,15 @@ def from_wall(wall: pl.Expr, zone: str, preferred: pl.Expr | None = None) -> pl.
     the second has the preferred offset."""
     if (fixed := fixed_offset(zone)) is not None:
         return at_offset(wall, pl.lit(fixed))
-    listed = _listed(wall).cast(WALL)
-
-    def offset_if(which: str) -> pl.Expr:
-        local = listed.dt.replace_time_zone(
-            _known(zone), ambiguous=pl.lit(which), non_existent="null"
-        )
-        return (listed.to_physical() - local.to_physical()) // SECOND
-
-    offset = offset_if("earliest")
+    offset = offset_at(wall, _known(zone))
     if preferred is not None:
-        offset = pl.when(offset_if("latest") == preferred).then(preferred).otherwise(offset)
+        is_second = offset_at(wall, zone, "latest") == preferred
+        offset = pl.when(is_second).then(preferred).otherwise(offset)
     return at_offset(wall, offset, pl.lit(zone))
 
 
 def abbreviation(instant: pl.Expr, zone: str) -> pl.Expr:
-    return _listed(instant).dt.convert_time_zone(zone).dt.to_string("%Z")
+    return listed(instant).dt.convert_time_zone(zone).dt.to_string("%Z")
 
 
 def per_zone(
@@ -123,34 +107,7 @@ def within(number: pl.Expr, least: int, most: int) -> pl.Expr:
     return pl.when(number.is_between(least, most)).then(number.cast(pl.Int64))
 
 
-@lru_cache(maxsize=1024)
 def _known(zone: str) -> str:
-    try:
-        if re.fullmatch(ZONE_ID, zone):
-            pl.Series(dtype=INSTANT).dt.convert_time_zone(zone)
-            return zone
-    except pl.exceptions.PolarsError:
-        pass
-    raise DefinitionError("the zone must be an IANA name such as Europe/Oslo, or an offset.")
-
-
-def _listed(moment: pl.Expr) -> pl.Expr:
-    """The moment or, if it is far ahead, the same one in a listed year with the same calendar."""
-    year = moment.dt.year().cast(pl.Int64)
-    back = pl.lit(_days_back()).gather(year % _CYCLE_YEARS) + year // _CYCLE_YEARS * _CYCLE_DAYS
-    shift = pl.when(year > _LAST_LISTED).then(back * DAY).otherwise(0)
-    return (moment.to_physical() - shift).cast(INSTANT)
-
-
-@cache
-def _days_back() -> pl.Series:
-    """From each year of the calendar's first cycle to its listed twin."""
-
-    def calendar(year: int) -> tuple[int, bool]:
-        return date(year, 1, 1).weekday(), isleap(year)
-
-    twins = {calendar(year): year for year in range(_LAST_LISTED - 28, _LAST_LISTED + 1)}
-    return pl.Series(
-        (date(year, 1, 1) - date(twins[calendar(year)], 1, 1)).days - _CYCLE_DAYS
-        for year in range(_CYCLE_YEARS, 2 * _CYCLE_YEARS)
-    )
+    if not is_zone(zone):
+        raise DefinitionError("the zone must be an IANA name such as Europe/Oslo, or an offset.")
+    return zone

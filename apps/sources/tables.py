@@ -1,0 +1,93 @@
+"""A selection of a database's table: its columns, and which of its rows to read."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from django.core.exceptions import ValidationError
+
+from apps.orgs.actors import Actor
+from apps.orgs.audit import save_change
+from apps.orgs.permissions import Permission
+from apps.sources.accounts import connect, source_errors
+from apps.sources.models import Selection
+from forebay.connectors.base import SourceError
+from forebay.connectors.tables import Chunk, Query, TableConnector, TableInfo
+from forebay.engine.formats.base import Input
+from forebay.engine.formats.columns import listed, match_names
+from forebay.engine.formats.tables import table_input
+
+
+def describe(selection: Selection, *, actor: Actor) -> TableInfo:
+    """The table as it is now, with all its columns. The selection need not be saved."""
+    actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
+    if not selection.is_table:
+        raise ValidationError(f"{selection} is not a table.")
+    with source_errors():
+        return _describe(selection)
+
+
+def query_of(selection: Selection, info: TableInfo) -> Query:
+    """A chosen column that has gone is left out, for the mapping to report."""
+    present = [column.name for column in info.columns]
+    chosen = set(match_names(selection.columns or present, present).values())
+    columns = tuple(column for column in info.columns if column.name in chosen)
+    if not columns:
+        message = f"{info.path} has no column to read. Choose its columns again."
+        raise SourceError(message, path=info.path)
+    return Query(info, columns, selection.condition, selection.format.time_zone)
+
+
+def input_of(
+    selection: Selection, limit: int | None = None, touch: Callable[[], None] = lambda: None
+) -> Input:
+    """The chosen rows. Each reading takes a snapshot of its own, so it may stop early."""
+    connector = database_of(selection)
+    query = replace(query_of(selection, _describe(selection)), limit=limit)
+
+    def chunks() -> Generator[Chunk, None, None]:
+        with connector.snapshot() as snapshot:
+            yield from snapshot.scan(query, touch)
+
+    return table_input(selection.path, query.table.size, query.columns, chunks)
+
+
+def database_of(selection: Selection) -> TableConnector:
+    connector = connect(selection.account)
+    assert isinstance(connector, TableConnector)
+    return connector
+
+
+def try_rows(selection: Selection, columns: Sequence[str], condition: str, *, actor: Actor) -> None:
+    """Gives a selection columns and a condition that the database accepts, and saves nothing."""
+    info = describe(selection, actor=actor)
+    present = [column.name for column in info.columns]
+    found = match_names(columns, present)
+    if unknown := [name for name in columns if name not in found]:
+        message = f"The table has no column {listed(unknown)}. It has {', '.join(present)}."
+        raise ValidationError({"columns": message})
+    query = Query(info, info.columns[:1], condition.strip(), selection.format.time_zone, limit=0)
+    if query.condition:
+        try:
+            with database_of(selection).snapshot() as snapshot:
+                with closing(snapshot.scan(query, lambda: None)) as chunks:
+                    list(chunks)
+        except SourceError as error:
+            raise ValidationError({"condition": error.message}) from error
+    selection.columns = [name for name in present if name in found.values()]
+    selection.condition = query.condition
+
+
+def choose_rows(
+    selection: Selection, columns: Sequence[str], condition: str, *, actor: Actor
+) -> None:
+    """No columns means all, and any that the table gains. `condition` is an expression."""
+    before = (selection.columns, selection.condition)
+    try_rows(selection, columns, condition, actor=actor)
+    if selection.pk is None or (selection.columns, selection.condition) != before:
+        save_change(actor, selection, detail="Chose its columns and rows")
+
+
+def _describe(selection: Selection) -> TableInfo:
+    with database_of(selection).snapshot() as snapshot:
+        return snapshot.describe(selection.path)
