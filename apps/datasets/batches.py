@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from decimal import Decimal
 
+import polars as pl
 from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
@@ -25,6 +26,7 @@ from forebay.engine.pipeline import Progress
 from forebay.engine.plan import Outcome, Plan, StoredFile
 from forebay.engine.schema.changes import check_change
 from forebay.engine.schema.parse import parse_schema
+from forebay.engine.upsert import Order
 
 batch_ended: Event[Batch] = Event()
 
@@ -64,6 +66,9 @@ def landing(
     replaces: Sequence[BatchInput] = (),
     progress: Progress,
     prepare: Callable[[], None] = lambda: None,
+    removes: pl.DataFrame | None = None,
+    order: Order | None = None,
+    beside: Callable[[str], None] | None = None,
 ) -> Iterator[Outcome]:
     """Loads and commits a batch. The block runs inside that commit, with the batch ended.
 
@@ -85,6 +90,8 @@ def landing(
             for file in outcome.files:
                 lake.delete(file.key)
             outcome.files, replaces = [], ()
+        elif beside:
+            beside(folder)
         rows, failed_rows = without_inputs(batch, replaces, folder, lease)
         with commit(lease):
             if succeeded:
@@ -152,7 +159,7 @@ def _count_inputs(batch: Batch, outcome: Outcome) -> None:
     for source in inputs:
         vars(source).update(asdict(outcome.inputs[source.number]))
     # As an upsert, which is ten times as fast as bulk_update.
-    counts = ["received", "rejected", "skipped"]
+    counts = ["received", "rejected", "skipped", "superseded"]
     BatchInput.objects.bulk_create(
         inputs, update_conflicts=True, unique_fields=["pk"], update_fields=counts
     )

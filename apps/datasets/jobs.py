@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.datasets.installation import writable_lake
@@ -38,8 +38,8 @@ class SweepLake(JobKind):
 
 def expire_failed_rows() -> None:
     now = timezone.now()
-    expired = DataFile.objects.filter(batch__completed_at__lt=now - DIAGNOSTICS_LIFETIME).exclude(
-        table=F("batch__dataset__table")
+    expired = DataFile.objects.filter(batch__completed_at__lt=now - DIAGNOSTICS_LIFETIME).filter(
+        Q(table=F("batch__dataset__quarantine")) | Q(table=F("batch__dataset__warned"))
     )
     if expired.filter(removed_in=None).exists():
         with commit():

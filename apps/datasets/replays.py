@@ -20,6 +20,7 @@ from forebay.engine.corrections import Corrections
 from forebay.engine.pipeline import Progress
 from forebay.engine.plan import Outcome, Plan
 from forebay.engine.replay import replay, replay_plan
+from forebay.engine.upsert import Order
 
 
 def open_files() -> QuerySet[DataFile]:
@@ -51,6 +52,7 @@ def replaying(
     corrections: Mapping[str, Corrections] | None,
     lease: Lease,
     progress: Progress,
+    order: Order | None = None,
 ) -> Iterator[list[Outcome]]:
     """Replays into one dataset, with one commit. The block runs inside it."""
     dataset = batches[0].dataset

@@ -6,14 +6,16 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.datasets.installation import take_turn
-from apps.datasets.models import DataFile, FieldGroup, IdentityField, Schema
+from apps.datasets.models import DataFile, Dataset, FieldGroup, IdentityField, Schema
 from apps.orgs.actors import Actor
 from apps.orgs.audit import log_change, save_change
 from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from forebay.engine.errors import DefinitionError
+from forebay.engine.keys import Key
 from forebay.engine.schema import standard
 from forebay.engine.schema.changes import check_change
 from forebay.engine.schema.compose import flatten
@@ -71,6 +73,9 @@ def update_schema(schema: Schema, definition: Any, *, inferred: bool = False, ac
             check_change(stored.root, root)
     for identity in schema.identities.all():
         _check_identity(root, identity.path)
+    with refusals():
+        for dataset in schema.datasets.all():
+            Key(dataset.key, root)
     save_change(actor, schema)
 
 
@@ -84,7 +89,11 @@ def delete_schema(schema: Schema, *, actor: Actor) -> None:
 
 
 def holds_data(schema: Schema) -> bool:
-    tables = schema.datasets.values("table")
+    return have_records(schema.datasets.all())
+
+
+def have_records(datasets: QuerySet[Dataset]) -> bool:
+    tables = datasets.values("table")
     return DataFile.objects.filter(table__in=tables, removed_in=None).exists() or (
         # A revert may bring these back.
         DataFile.objects.filter(table__in=tables, replaced_by__isnull=False).exists()

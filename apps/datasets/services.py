@@ -1,38 +1,77 @@
 """Datasets, and reading their records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.datasets.installation import get_lake
+from apps.datasets.installation import get_lake, take_turn
 from apps.datasets.models import Dataset, Schema, Table
+from apps.datasets.schemas import have_records, refusals
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
 from forebay.engine.export import records
-from forebay.engine.table import read_table
+from forebay.engine.keys import Key
+from forebay.engine.removal import Removal
+from forebay.engine.table import read_places, read_table
 
 
 @transaction.atomic
-def create_dataset(name: str, schema: Schema, *, description: str = "", actor: Actor) -> Dataset:
+def create_dataset(
+    name: str, schema: Schema, *, key: Sequence[str] = (), description: str = "", actor: Actor
+) -> Dataset:
     sandbox = schema.sandbox
     actor.require(Permission.MANAGE_DATASETS, sandbox)
     if Dataset.objects.filter(name=name).exists():
         raise ValidationError(f"There is already a dataset named {name}.")
+    with refusals():
+        Key(key, schema.root)
     dataset = Dataset(
         sandbox=sandbox,
         name=name,
         description=description,
         schema=schema,
+        key=list(key),
         table=Table.objects.create(sandbox=sandbox),
         quarantine=Table.objects.create(sandbox=sandbox),
         warned=Table.objects.create(sandbox=sandbox),
     )
     save_change(actor, dataset)
     return dataset
+
+
+@transaction.atomic
+def set_key(dataset: Dataset, key: Sequence[str], *, actor: Actor) -> None:
+    """An empty key makes every load append."""
+    actor.require(Permission.MANAGE_DATASETS, dataset.sandbox)
+    # No first batch may land between the check and the save.
+    take_turn()
+    dataset.refresh_from_db()
+    with refusals():
+        Key(key, dataset.schema.root)
+    if list(key) == dataset.key:
+        return
+    if have_records(Dataset.objects.filter(pk=dataset.pk)):
+        raise ValidationError(
+            "A key can change only while the dataset has no records, and none that a revert "
+            "could bring back. Load into a new dataset instead."
+        )
+    dataset.key = list(key)
+    save_change(actor, dataset)
+
+
+def count_stored(dataset: Dataset, places: pl.DataFrame) -> int:
+    """How many of these rows of input 0, given by BATCH and POSITION, the dataset holds."""
+    named, lake = Removal({}, places), get_lake()
+    return sum(
+        int(named.takes(read_places(lake, file.key)).sum())
+        for file in dataset.table.live_files
+        if named.reaches(file.batch_id, file.last_batch or file.batch_id)
+    )
 
 
 def find_dataset(name: str) -> Dataset | None:

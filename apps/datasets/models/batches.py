@@ -34,6 +34,12 @@ class Counts(models.Model):
     warnings = models.BigIntegerField(default=0)
     # The failed rows that were themselves bad. A failed batch also fails its good rows.
     rejected = models.BigIntegerField(default=0)
+    # The skipped rows that were good, but lost to another row of their key.
+    superseded = models.BigIntegerField(default=0)
+    # What became of the dataset's records. Ingested = inserted + updated, except in a dry run.
+    inserted = models.BigIntegerField(default=0)
+    updated = models.BigIntegerField(default=0)
+    removed = models.BigIntegerField(default=0)
     input_files = models.IntegerField(default=0)
     input_bytes = models.BigIntegerField(default=0)
     output_files = models.IntegerField(default=0)
@@ -48,7 +54,7 @@ class Counts(models.Model):
     @property
     def error_rate(self) -> float:
         """Bad rows as a percentage of the rows judged."""
-        judged = self.received - self.skipped
+        judged = self.received - self.skipped + self.superseded
         return 100 * self.rejected / judged if judged else 0
 
     @property
@@ -65,6 +71,7 @@ class FrozenPlan(models.Model):
     diagnostics = models.BooleanField()
     row_filter = models.TextField(blank=True)
     allows_warnings = models.BooleanField(default=False)
+    key = models.JSONField(default=list, blank=True)
 
     class Meta:
         abstract = True
@@ -97,6 +104,9 @@ class Batch(Resource, Counts, FrozenPlan):
     # Rows of earlier versions that it removed or, for a replay, failed rows that it closed.
     replaced_rows = models.BigIntegerField(default=0)
     replaced_files = models.IntegerField(default=0)
+    replaced_inputs = models.IntegerField(default=0)
+    # The other batches that held a newer row for a key of this one.
+    lost_to = models.JSONField(default=list, blank=True)
     # Chosen on revert: whether its dataflow may load the same source data again.
     reload_source = models.BooleanField(default=False)
 
@@ -125,6 +135,7 @@ class BatchInput(Scoped):
     received = models.BigIntegerField(default=0)
     rejected = models.BigIntegerField(default=0)
     skipped = models.BigIntegerField(default=0)
+    superseded = models.BigIntegerField(default=0)
     replaced_by = models.ForeignKey(Batch, models.PROTECT, "+", null=True, blank=True)
 
     class Meta:

@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 from apps.jobs.models import Job
 from apps.orgs.models import Scoped
@@ -23,6 +24,8 @@ class Table(Scoped):
     version = models.BigIntegerField(default=0)
     rows = models.BigIntegerField(default=0)
     size = models.BigIntegerField(default=0)
+    # The lease of an attempt that has been overtaken, and that other rewrites now wait for.
+    turn = models.CharField(max_length=32, blank=True)
 
     def __str__(self) -> str:
         return f"Table {self.pk}"
@@ -43,6 +46,10 @@ class DataFile(Scoped):
     rank = models.IntegerField()
     first_input = models.IntegerField()
     last_input = models.IntegerField()
+    # Set in a file merged from several batches. Its rows are of those from `batch` to this one.
+    last_batch = models.BigIntegerField(null=True, blank=True)
+    # The lowest and highest value of each field of the dataset's key, encrypted.
+    key_range = models.TextField(blank=True, editable=False)
     # A batch that replaces rows writes again the files that held them.
     written_by = models.ForeignKey("datasets.Batch", models.PROTECT, related_name="+")
     replaced_by = models.ForeignKey("datasets.Batch", models.PROTECT, "+", null=True, blank=True)
@@ -60,7 +67,9 @@ class StagingFolder(Scoped):
     """Where an attempt is writing. Its commit deletes this row; otherwise the folder is swept."""
 
     key = models.CharField(max_length=300, unique=True)
-    job = models.ForeignKey(Job, models.PROTECT, related_name="+")
+    # A revert has none.
+    job = models.ForeignKey(Job, models.PROTECT, related_name="+", null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
     lease = models.CharField(max_length=32)
 
     def __str__(self) -> str:

@@ -24,6 +24,7 @@ class Plan:
     row_filter: str = ""  # An expression that is true for the rows to keep.
     # Whether a calculated field that fails gives null and a warning, rather than fail its row.
     allows_warnings: bool = False
+    key: list[str] = field(default_factory=list)  # The dataset's.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class InputCount:
     received: int = 0
     rejected: int = 0
     skipped: int = 0
+    # Those of the skipped that were good, but lost to another row of their key.
+    superseded: int = 0
 
 
 @dataclass
@@ -81,6 +84,10 @@ class Outcome:
     @property
     def skipped(self) -> int:
         return sum(count.skipped for count in self.inputs.values())
+
+    @property
+    def superseded(self) -> int:
+        return sum(count.superseded for count in self.inputs.values())
 
 
 def total(outcomes: Sequence[Outcome]) -> Outcome:

@@ -35,6 +35,12 @@ def read_table(
                 yield from pa.Table.from_arrays(columns, schema=schema).to_batches()
 
 
+def read_places(lake: Lake, key: str) -> pl.DataFrame:
+    """The BATCH, INPUT and POSITION of a file's rows."""
+    with lake.open(key) as file, _damage_reported():
+        return pl.DataFrame(pq.ParquetFile(file).read([field.name for field in HIDDEN]))
+
+
 def rewrite_without(
     lake: Lake, key: str, root: Field, inputs: Collection[int], *, to: str
 ) -> StoredFile | None:

@@ -1,0 +1,112 @@
+"""Decides which row of each key stays, in memory that does not grow with the rows."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forebay.engine.formats.base import POSITION
+from forebay.engine.lake import storage_errors
+from forebay.engine.plan import BATCH, INPUT
+
+# Takes the BATCH, INPUT and POSITION of rows, and gives each one's cursor as Int64, or null.
+Order = Callable[[pl.DataFrame], pl.Series]
+
+# Beside its key and place, a contender has the number of its file, and its index in that file.
+FILE = "file"
+ROW = "row"
+PLACE = [BATCH, INPUT, POSITION]
+ROWS_IN_MEMORY = 500_000
+
+
+@dataclass
+class Losses:
+    # By file: true for each row that lost.
+    rows: dict[int, pl.Series] = field(default_factory=dict)
+    # How many lost, by their own file and input, and by the file and batch of the winner.
+    counts: Counter[tuple[int, int, int, int]] = field(default_factory=Counter)
+
+
+def find_losses(
+    contenders: Iterable[pl.DataFrame],
+    key: list[str],
+    heights: Sequence[int],
+    most: int,
+    order: Order | None,
+    touch: Callable[[], None],
+) -> Losses:
+    """`heights` has the rows in each file, and `most` is at least the number of contenders."""
+    losses = Losses()
+    for rows in partitions(contenders, key, most):
+        touch()
+        lost = _losers(rows, key, order)
+        for (file,), own in lost.select(FILE, ROW).partition_by(FILE, as_dict=True).items():
+            if file not in losses.rows:
+                losses.rows[file] = pl.repeat(False, heights[file], eager=True)
+            losses.rows[file].scatter(own[ROW].sort(), True)
+        counted = lost.group_by(FILE, INPUT, "to_file", "to_batch").len()
+        losses.counts.update({row[:4]: row[4] for row in counted.iter_rows()})
+    return losses
+
+
+def _losers(rows: pl.DataFrame, key: list[str], order: Order | None) -> pl.DataFrame:
+    # Equal hashes only narrow the search. The values decide.
+    rows = rows.filter(hash_keys(rows.select(key)).is_duplicated())
+    rows = rows.filter(pl.len().over(key) > 1)
+    ranks = PLACE
+    if order and rows.height:
+        cursor, ranks = pl.col("cursor"), ["cursor", *PLACE]
+        rows = rows.with_columns(cursor=order(rows.select(PLACE)))
+        rows = rows.with_columns(pl.when(cursor.null_count().over(key) == 0).then(cursor))
+    rows = rows.sort(ranks).with_row_index("rank")
+    winner = pl.col("rank").max().over(key)
+    return rows.with_columns(
+        to_file=pl.col(FILE).gather(winner), to_batch=pl.col(BATCH).gather(winner)
+    ).filter(pl.col("rank") != winner)
+
+
+def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:
+    return keys.to_series().hash(seed) if keys.width == 1 else keys.hash_rows(seed)
+
+
+def partitions(
+    frames: Iterable[pl.DataFrame], key: list[str], most: int | None
+) -> Iterator[pl.DataFrame]:
+    """The same rows, with all those of one key in one frame. `most` is how many to expect."""
+    count = 256 if most is None else -(-most // ROWS_IN_MEMORY)
+    # Where each partition's pieces are in the spill, which has no name and so outlives nothing.
+    pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    waiting: list[pl.DataFrame] = []
+    with ExitStack() as stack, storage_errors():
+        spill = None
+
+        def put_aside() -> None:
+            assert spill
+            rows = pl.concat(waiting)
+            waiting.clear()
+            rows = rows.with_columns(part=hash_keys(rows.select(key), seed=1) % count)
+            for (part,), own in rows.partition_by("part", as_dict=True, include_key=False).items():
+                # The old layout copies text, rather than bring along the buffers that it views.
+                data = own.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+                pieces[part].append((spill.tell(), len(data)))
+                spill.write(data)
+
+        for frame in frames:
+            waiting.append(frame)
+            if count > 1 and sum(map(len, waiting)) > ROWS_IN_MEMORY:
+                spill = spill or stack.enter_context(tempfile.TemporaryFile())
+                put_aside()
+        if not spill:
+            yield from [pl.concat(waiting)] if waiting else []
+            return
+        if waiting:
+            put_aside()
+        for places in pieces.values():
+            read = []
+            for start, size in places:
+                spill.seek(start)
+                read.append(pl.read_ipc_stream(spill.read(size)))
+            yield pl.concat(read)
