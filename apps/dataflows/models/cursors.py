@@ -9,14 +9,12 @@ class Cursor(Scoped):
     """How far a dataflow has loaded its table."""
 
     dataflow = models.OneToOneField(Dataflow, models.CASCADE, related_name="cursor")
-    # An engine.cursor.Position. Empty until a run has succeeded.
+    # A connectors.cursor.Position. Empty after a reload, which leaves nothing to go on from.
     position = models.JSONField(default=dict, blank=True)
     # Hashes of source rows: those in the look-back, and all that were ever taken.
     window = models.OneToOneField(Table, models.PROTECT, related_name="+")
     taken = models.OneToOneField(Table, models.PROTECT, related_name="+")
     reconciled_at = models.DateTimeField(null=True, blank=True)
-    # A batch was reverted to be loaded again, so the next run compares the whole table.
-    is_behind = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"Cursor of {self.dataflow}"
