@@ -7,6 +7,7 @@ from apps.orgs.models import NamedResource, Resource, Scoped
 from apps.orgs.models.fields import OrderedJSONField
 from forebay.connectors.base import Entry
 from forebay.connectors.registry import DATABASES, connector_class
+from forebay.connectors.wildcards import fixed_folder, is_pattern
 from forebay.engine.formats.base import Format
 from forebay.engine.formats.propose import parse_format
 
@@ -40,7 +41,7 @@ class Account(NamedResource):
 
 
 class Selection(Resource):
-    """A file, folder or table of an account, and how to read it. A folder ends in a slash."""
+    """A file, folder, pattern or table, and how to read it. A folder ends in a slash."""
 
     account = models.ForeignKey(Account, models.PROTECT, related_name="selections")
     path = models.TextField()
@@ -54,7 +55,12 @@ class Selection(Resource):
 
     @property
     def is_folder(self) -> bool:
-        return self.path.endswith("/")
+        """Whether it stands for any number of files."""
+        return self.path.endswith("/") or self.is_pattern
+
+    @property
+    def is_pattern(self) -> bool:
+        return is_pattern(self.path) and not self.is_table
 
     @property
     def is_upload(self) -> bool:
@@ -70,7 +76,7 @@ class Selection(Resource):
 
     def takes(self, entry: Entry) -> bool:
         """A folder's markers and empty objects are skipped. A file chosen by name never is."""
-        return entry.is_data_of(self.path) or not self.is_folder or self.is_upload
+        return entry.is_data_of(fixed_folder(self.path)) or not self.is_folder or self.is_upload
 
 
 class Survey(Scoped):

@@ -3,8 +3,10 @@
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import boto3
 from botocore import exceptions
@@ -14,7 +16,7 @@ from botocore.parsers import ResponseParserError
 from urllib3.exceptions import HTTPError, NewConnectionError
 
 from forebay.connectors import network
-from forebay.connectors.base import Policy, SourceError
+from forebay.connectors.base import FileChanged, Policy, SourceError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -33,16 +35,15 @@ _CAUSES = {
     "ExpiredToken": _EXPIRED,
     "InvalidToken": _EXPIRED,
     "NoSuchBucket": "The bucket of {subject} does not exist. Check its name.",
-    "NoSuchKey": "{subject} no longer exists.",
     "AccessDenied": (
         "Access to {subject} was denied. Grant s3:ListBucket and s3:GetObject there, or give "
         "the account the bucket and folder that it has rights on."
     ),
     "InvalidObjectState": "{subject} is archived. Restore it in S3 first.",
-    "PreconditionFailed": "{subject} changed while it was being read. Retry once it is whole.",
     "PermanentRedirect": "The bucket of {subject} is in another region. Set the account's region.",
 }
-_PASSING = {"PreconditionFailed", "NoSuchKey", "SlowDown", "RequestTimeout", "Throttling"}
+_CHANGED = {"PreconditionFailed", "NoSuchKey", "InvalidRange"}
+_PASSING = {"SlowDown", "RequestTimeout", "Throttling"}
 
 
 def s3_client(config: Mapping[str, str], policy: Policy) -> "S3Client":
@@ -62,7 +63,34 @@ def s3_client(config: Mapping[str, str], policy: Policy) -> "S3Client":
         client = _session(config, policy).client("s3", endpoint_url=endpoint, config=options)
     if guarded:
         _guard(client, policy.networks)
+    client.meta.events.register("before-parse.s3.ListObjectsV2", _read_objects)
     return client
+
+
+def _read_objects(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+) -> None:
+    """Takes the objects out of a page before botocore, which is many times as slow at them."""
+    if response_dict["status_code"] != 200:
+        return
+    page = ElementTree.fromstring(response_dict["body"])
+    space = page.tag[: page.tag.find("}") + 1]
+    if page.tag != f"{space}ListBucketResult":
+        raise ResponseParserError("Not a listing")
+    contents, key, size, tag, time = (
+        space + name for name in ("Contents", "Key", "Size", "ETag", "LastModified")
+    )
+    customized_response_dict["Contents"] = [
+        {
+            "Key": item.findtext(key, ""),
+            "Size": int(item.findtext(size, "")),
+            "ETag": item.findtext(tag, ""),
+            "LastModified": datetime.fromisoformat(item.findtext(time, "")),
+        }
+        for item in page.findall(contents)
+    ]
+    page[:] = [child for child in page if child.tag != contents]
+    response_dict["body"] = ElementTree.tostring(page)
 
 
 def _check_endpoint(endpoint: str) -> None:
@@ -146,6 +174,8 @@ def explained(subject: str) -> Iterator[None]:
         yield
     except exceptions.ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
+        if code in _CHANGED:
+            raise FileChanged(subject) from error
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         other = f"The store answered HTTP {status} for {{subject}}. Check the account's settings."
         message = _CAUSES.get(code, other).format(subject=subject)
@@ -159,7 +189,12 @@ def explained(subject: str) -> Iterator[None]:
     except (exceptions.ValidationError, exceptions.ParamValidationError, ValueError) as error:
         message = "The bucket, region, role or endpoint is not spelled as AWS allows. Check them."
         raise SourceError(message) from error
-    except (exceptions.BotoCoreError, HTTPError, ResponseParserError) as error:
+    except (
+        exceptions.BotoCoreError,
+        HTTPError,
+        ResponseParserError,
+        ElementTree.ParseError,
+    ) as error:
         if isinstance(error.__context__, network.AddressRefused):
             raise SourceError(str(error.__context__)) from error
         message = "The store did not answer, or not as S3 does. Check the endpoint and the network."

@@ -1,7 +1,8 @@
 """What every source offers, and what a source of files adds."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,18 +10,27 @@ from functools import partial
 from typing import BinaryIO, ClassVar
 
 from forebay.connectors.network import Network
+from forebay.connectors.wildcards import Pattern
 from forebay.engine.errors import Code, LoadError
 from forebay.engine.formats.base import Input
 
 # What writers such as Spark leave beside their data.
 _MARKERS = ("_SUCCESS", "_committed_", "_started_", "_metadata", "_common_metadata", ".")
 # Where they keep their logs, and files that they will move into place.
-_WORK_FOLDERS = ("_temporary/", "_delta_log/", "_spark_metadata/", ".")
+_WORK_FOLDERS = re.compile(r"/(?:_temporary/|_delta_log/|_spark_metadata/|\.)")
+# What a client calls a file until it has sent all of it.
+_UNFINISHED = (".part", ".filepart", ".tmp")
 
 
 class SourceError(LoadError):
     def __init__(self, message: str, *, passing: bool = False, path: str = "") -> None:
         super().__init__(Code.SOURCE, message, passing=passing, path=path)
+
+
+class FileChanged(SourceError):
+    def __init__(self, path: str) -> None:
+        message = f"{path} changed while it was being read, or was removed. Retry once it is whole."
+        super().__init__(message, passing=True, path=path)
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Policy:
     reserved: tuple[str, ...] = ()  # Forebay's own home and lake: paths or s3:// addresses.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A file or table, or a folder, whose path ends in a slash."""
 
@@ -71,10 +81,10 @@ class Entry:
         return self.path.rstrip("/").rpartition("/")[2]
 
     def is_data_of(self, folder: str) -> bool:
-        between = self.path.removeprefix(folder).split("/")[:-1]
-        if any(f"{name}/".startswith(_WORK_FOLDERS) for name in between):
+        name = self.path.rpartition("/")[2]
+        if not (name and self.size) or _WORK_FOLDERS.search(self.path, len(folder) - 1):
             return False
-        return self.size > 0 and not self.is_folder and not self.name.startswith(_MARKERS)
+        return not name.startswith(_MARKERS) and not name.lower().endswith(_UNFINISHED)
 
 
 class Connector(ABC):
@@ -82,6 +92,9 @@ class Connector(ABC):
 
     kind: ClassVar[str]
     label: ClassVar[str]
+    category: ClassVar[str] = "Databases"
+    description: ClassVar[str] = "Load a table or view, whole or as its rows change."
+    is_operator_only: ClassVar[bool] = False
     settings: ClassVar[tuple[Setting, ...]] = ()
 
     def __init__(self, config: Mapping[str, str], policy: Policy) -> None:
@@ -112,13 +125,23 @@ class Connector(ABC):
 
 
 class FileConnector(Connector):
+    category = "Files"
+
     @abstractmethod
     def open(self, entry: Entry) -> AbstractContextManager[BinaryIO]:
         """That version's bytes, seekable. Reading fails if the file has changed since."""
 
+    def candidates(self, pattern: Pattern) -> Iterator[Entry]:
+        """Every file that may match, from as narrow a listing as the source allows."""
+        return self.walk(pattern.folder)
+
     def digest(self, entry: Entry) -> str:
         """Stands for the content, where a version may change although the content has not."""
         return entry.version
+
+    def digest_when_read(self, entries: Iterable[Entry]) -> Mapping[Entry, str]:
+        """Gains each one's digest as it is read, so that it need not be fetched twice."""
+        return {entry: entry.version for entry in entries}
 
     def as_input(self, entry: Entry) -> Input:
         return Input(entry.path, entry.size, partial(self.open, entry))
@@ -128,9 +151,12 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path.rstrip('/')}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def confine(path: str, root: str, reserved: tuple[str, ...], *, recursive: bool = False) -> None:
+def confine(
+    path: str, root: str, reserved: tuple[str, ...], *, recursive: bool = False, shown: str = ""
+) -> None:
     """Refuses a path outside an account's root, or one that reaches Forebay's own files."""
+    shown = shown or path
     if ".." in path.split("/") or "\0" in path or not is_within(path, root):
-        raise SourceError(f"{path} is outside this account, which covers {root}.", path=path)
+        raise SourceError(f"{shown} is outside this account, which covers {root}.", path=shown)
     if any(is_within(path, own) or (recursive and is_within(own, path)) for own in reserved):
-        raise SourceError(f"{path} overlaps Forebay's own data. Choose another path.", path=path)
+        raise SourceError(f"{shown} overlaps Forebay's own data. Choose another path.", path=shown)

@@ -5,89 +5,74 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from stat import S_ISDIR, S_ISREG
-from typing import BinaryIO
 
-import xxhash
+from forebay.connectors.base import Entry, Setting, SourceError
+from forebay.connectors.reading import Fill
+from forebay.connectors.tree import Missing, TreeConnector
 
-from forebay.connectors.base import Entry, FileConnector, Setting, SourceError, confine
 
-
-class LocalConnector(FileConnector):
+class LocalConnector(TreeConnector):
     kind = "local"
     label = "Local folder"
+    description = "Load files from a folder of the server that Forebay runs on."
+    is_operator_only = True
     settings = (Setting("root", "File or folder on the server", required=True),)
 
     @property
     def root(self) -> str:
         if not self.policy.trusted:
             raise SourceError("Only the operator may add a folder of the server.")
+        if not self.config["root"].startswith("/"):
+            raise SourceError("Give the whole path, starting with a slash.")
         return self.config["root"]
 
-    def children(self, folder: str) -> Iterator[Entry]:
-        with _explained(folder):
-            place = self._place(folder)
-            for child in sorted(place.iterdir()) if place.is_dir() else [place]:
-                yield _entry(child)
+    @cached_property
+    def reserved(self) -> tuple[str, ...]:
+        return tuple(map(os.path.realpath, self.policy.reserved))
 
-    def walk(self, folder: str) -> Iterator[Entry]:
-        self._place(folder, recursive=True)
-        for entry in self.children(folder):
-            if not entry.is_folder:
-                yield entry
-            elif entry.name.startswith(".") or Path(entry.path).is_symlink():
-                yield entry  # Counted as skipped. A link could lead round in a circle.
-            else:
-                yield from self.walk(entry.path)
+    def scan(self, folder: str) -> tuple[list[Entry], list[str]]:
+        entries, links = [], []
+        with _explained(folder), os.scandir(folder) as children:
+            for child in children:
+                if child.is_symlink():
+                    links.append(child.path)
+                    continue
+                try:
+                    entries.append(_entry(child.path, child.stat()))
+                except FileNotFoundError:
+                    continue  # Removed since it was named.
+        return entries, links
 
-    def find(self, path: str) -> Entry:
+    def stat(self, path: str) -> Entry:
         with _explained(path):
-            place = self._place(path)
-            if place.exists() and not place.is_dir() and not place.is_file():
-                raise SourceError(f"{path} is a pipe or a device. Save it to a file first.")
-            return _entry(place)
+            return _entry(path, os.stat(path))  # noqa: PTH116 (a Path costs more than the call)
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
 
     @contextmanager
-    def open(self, entry: Entry) -> Iterator[BinaryIO]:
+    def reader(self, entry: Entry, real_path: str) -> Iterator[Fill]:
+        def fill(position: int, view: memoryview) -> int:
+            with _explained(entry.path):
+                return os.preadv(descriptor, [view], position)
+
         with _explained(entry.path):
-            file = self._place(entry.path).open("rb")
-        with file:
-            yield file
-            if _version(os.fstat(file.fileno())) != entry.version:
-                message = f"{entry.path} changed while it was being read. Retry once it is whole."
-                raise SourceError(message, passing=True, path=entry.path)
-
-    def digest(self, entry: Entry) -> str:
-        digest = xxhash.xxh3_128()
-        with self.open(entry) as file, _explained(entry.path):
-            while chunk := file.read(2**18):
-                digest.update(chunk)
-        return digest.hexdigest()
-
-    def _place(self, path: str, *, recursive: bool = False) -> Path:
-        confine(path, self.root, ())
-        # Checked again with links followed, since one may point anywhere.
-        confine(os.path.realpath(path), *self._real_bounds, recursive=recursive)
-        return Path(path)
-
-    @cached_property
-    def _real_bounds(self) -> tuple[str, tuple[str, ...]]:
-        return os.path.realpath(self.root), tuple(map(os.path.realpath, self.policy.reserved))
+            # It may have become a link or a pipe since it was checked.
+            descriptor = os.open(real_path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            yield fill
+        finally:
+            os.close(descriptor)
 
 
-def _entry(place: Path) -> Entry:
-    if (shown := str(place).encode(errors="replace").decode()) != str(place):
+def _entry(path: str, status: os.stat_result) -> Entry:
+    if not path.isascii() and (shown := path.encode(errors="replace").decode()) != path:
         raise SourceError(f"The name of {shown} is not valid text. Rename the file.")
-    status = place.stat()
-    if S_ISDIR(status.st_mode):
-        return Entry(f"{place}/")
-    size = status.st_size if S_ISREG(status.st_mode) else 0
-    return Entry(str(place), size, _version(status), datetime.fromtimestamp(status.st_mtime, UTC))
-
-
-def _version(status: os.stat_result) -> str:
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    if not S_ISREG(status.st_mode):
+        return Entry(f"{path.rstrip('/')}/" if S_ISDIR(status.st_mode) else path)
+    version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return Entry(path, status.st_size, version, datetime.fromtimestamp(status.st_mtime, UTC))
 
 
 @contextmanager
@@ -95,5 +80,5 @@ def _explained(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        name = error.filename or path
-        raise SourceError(f"Could not read {name}: {error.strerror}.", path=path) from error
+        fault = Missing if isinstance(error, FileNotFoundError) else SourceError
+        raise fault(f"Could not read {path}: {error.strerror}.", path=path) from error

@@ -18,3 +18,8 @@ DATABASES = ("postgresql", "mysql")
 def connector_class(kind: str) -> type[Connector]:
     module = import_module(f"forebay.connectors.{kind}")
     return cast(type[Connector], getattr(module, _CLASSES[kind]))
+
+
+def kinds() -> list[type[Connector]]:
+    """Every source, in the catalog's order. It imports all their client libraries."""
+    return [connector_class(kind) for kind in _CLASSES]

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -10,7 +10,9 @@ from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
 
 from forebay.connectors.aws import explained, s3_client
-from forebay.connectors.base import Entry, FileConnector, Setting, SourceError, confine
+from forebay.connectors.base import Entry, FileChanged, FileConnector, Setting, SourceError, confine
+from forebay.connectors.reading import VersionReader
+from forebay.connectors.wildcards import Pattern
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -23,6 +25,7 @@ class S3Connector(FileConnector):
 
     kind = "s3"
     label = "Amazon S3"
+    description = "Load files from a bucket of Amazon S3 or a compatible store."
     settings = (
         Setting(
             "auth",
@@ -66,6 +69,10 @@ class S3Connector(FileConnector):
     def walk(self, folder: str) -> Iterator[Entry]:
         return self._list(folder)
 
+    def candidates(self, pattern: Pattern) -> Iterator[Entry]:
+        options = {"Delimiter": "/"} if pattern.is_flat else {}
+        return self._list(pattern.folder, pattern.prefix.removeprefix(pattern.folder), **options)
+
     def find(self, path: str) -> Entry:
         if path == self.root == "/":
             self.children(path)
@@ -89,7 +96,10 @@ class S3Connector(FileConnector):
 
     @contextmanager
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
-        with io.BufferedReader(_Object(self.client, *self._split(entry.path), entry)) as file:
+        with (
+            closing(_Download(self.client, *self._split(entry.path), entry)) as download,
+            io.BufferedReader(VersionReader(entry, download.fill)) as file,
+        ):
             yield file
 
     def _split(self, path: str, *, recursive: bool = False) -> tuple[str, str]:
@@ -100,12 +110,12 @@ class S3Connector(FileConnector):
             raise SourceError("Choose a bucket first.")
         return bucket, key
 
-    def _list(self, folder: str, **options: Any) -> Iterator[Entry]:
+    def _list(self, folder: str, stem: str = "", **options: Any) -> Iterator[Entry]:
         folder = f"{folder.rstrip('/')}/"
         bucket, prefix = self._split(folder, recursive="Delimiter" not in options)
         with explained(folder):
             pages = self.client.get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=bucket, Prefix=prefix, **options):
+            for page in pages.paginate(Bucket=bucket, Prefix=prefix + stem, **options):
                 for inner in page.get("CommonPrefixes", []):
                     yield Entry(f"/{bucket}/{inner['Prefix']}")
                 for item in page.get("Contents", []):
@@ -113,7 +123,7 @@ class S3Connector(FileConnector):
                     yield Entry(path, item["Size"], item["ETag"], item["LastModified"])
 
 
-class _Object(io.RawIOBase):
+class _Download:
     """One version of an object. Reading on costs no request; a seek costs one."""
 
     def __init__(self, client: "S3Client", bucket: str, key: str, entry: Entry) -> None:
@@ -121,43 +131,27 @@ class _Object(io.RawIOBase):
         self.position = 0
         self.body: StreamingBody | None = None
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = max(0, offset + (0, self.position, self.entry.size)[whence])
-        if position != self.position:
-            self._hang_up()
-            self.position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        if self.position >= self.entry.size:
-            return 0
+    def fill(self, position: int, view: memoryview) -> int:
         with explained(self.entry.path):
-            if self.body is None:
-                self.body = self.client.get_object(
+            if self.body is None or position != self.position:
+                self.close()
+                reply = self.client.get_object(
                     Bucket=self.bucket,
                     Key=self.key,
                     IfMatch=self.entry.version,
-                    Range=f"bytes={self.position}-",
-                )["Body"]
-            data = self.body.read(len(buffer))
-        if not data:
-            message = f"The store sent only part of {self.entry.path}. Retry the run."
-            raise SourceError(message, passing=True)
-        buffer[: len(data)] = data
-        self.position += len(data)
+                    Range=f"bytes={position}-",
+                )
+                self.body = reply["Body"]
+                # Not every compatible store obeys If-Match.
+                if reply.get("ETag", self.entry.version).strip('"') != self.entry.version.strip(
+                    '"'
+                ):
+                    raise FileChanged(self.entry.path)
+            data = self.body.read(len(view))
+        view[: len(data)] = data
+        self.position = position + len(data)
         return len(data)
 
     def close(self) -> None:
-        self._hang_up()
-        super().close()
-
-    def _hang_up(self) -> None:
         if self.body:
             self.body.close()
-            self.body = None

@@ -12,6 +12,7 @@ from forebay.engine.lake import Lake
 class UploadConnector(FileConnector):
     kind = "upload"
     label = "File upload"
+    description = "Send a file from your computer."
 
     def __init__(self, lake: Lake, keys: Mapping[Entry, str]) -> None:
         super().__init__({}, Policy())
