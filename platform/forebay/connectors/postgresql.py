@@ -1,0 +1,103 @@
+"""PostgreSQL 12 and later."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from datetime import date, datetime
+from functools import partial
+
+from forebay.connectors import postgresql_catalog as catalog
+from forebay.connectors.base import SourceError
+from forebay.connectors.dialect import Dialect, Sql, compose
+from forebay.connectors.postgresql_login import sign_in
+from forebay.connectors.postgresql_session import Session
+from forebay.connectors.postgresql_types import COPY, header, parse, spell
+from forebay.connectors.sql import SqlConnector, account_settings, select, select_highest
+from forebay.connectors.tables import Chunk, Delta, Query, Snapshot, TableEntry, TableInfo
+from forebay.engine.sql_types import SqlColumn, SqlKind
+
+
+class PostgreSQL(Dialect):
+    kind = "postgresql"
+    quote_mark = '"'
+
+    def is_blank(self, column: SqlColumn) -> Sql:
+        if column.kind == SqlKind.INTEGER:
+            return compose("{} IS NULL", self.quote(column.name))
+        return compose("{0} IS NULL OR {0} = '-infinity'", self.quote(column.name))
+
+    def is_usable(self, column: SqlColumn) -> Sql:
+        if column.kind == SqlKind.INTEGER:
+            return super().is_usable(column)
+        return compose("{0} >= '0001-01-01' AND {0} < '10000-01-01'", self.quote(column.name))
+
+
+DIALECT = PostgreSQL()
+
+
+class PostgreSQLSnapshot(Snapshot):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        # Before the snapshot: a transaction that it misses is then listed, or began after `clock`.
+        self.clock, self.oldest_open = catalog.open_transactions(session)
+        session.run(Sql("COMMIT"))
+        session.begin()
+        session.run(Sql("SELECT"))
+
+    def describe(self, path: str) -> TableInfo:
+        return catalog.describe(self._session, path)
+
+    def scan(self, query: Query, touch: Callable[[], None]) -> Generator[Chunk, None, None]:
+        names = [column.name for column in query.columns]
+        outputs = (spell(column, DIALECT.quote(column.name)) for column in query.columns)
+        return self._read(select(query, DIALECT, outputs), names, query.table.path, touch)
+
+    def highest(self, query: Query, touch: Callable[[], None], skip: int = 0) -> Delta | None:
+        statement = select_highest(query, DIALECT, skip)
+        chunks = list(self._read(statement, ["delta"], query.table.path, touch))
+        if not chunks or query.span is None:
+            return None
+        text, kind = chunks[0]().item(), query.span.column.kind
+        if kind == SqlKind.INTEGER:
+            return int(text)
+        return date.fromisoformat(text) if kind == SqlKind.DATE else datetime.fromisoformat(text)
+
+    def _read(
+        self, statement: Sql, names: list[str], path: str, touch: Callable[[], None]
+    ) -> Generator[Chunk, None, None]:
+        copy = self._session.copy(compose(COPY, statement), header(len(names)), touch)
+        try:
+            with closing(copy) as blocks:
+                for block, count in blocks:
+                    yield partial(parse, block, count, names)
+            if catalog.was_rewritten(self._session):
+                message = "The table was truncated or rewritten just as the read began."
+                raise SourceError(message, passing=True)
+        except SourceError as error:
+            error.path = error.path or path
+            raise
+
+
+class PostgreSQLConnector(SqlConnector):
+    kind = "postgresql"
+    label = "PostgreSQL"
+    settings = account_settings(5432)
+
+    def tables(self, schema: str | None = None, name: str | None = None) -> list[TableEntry]:
+        with self._session() as session:
+            return catalog.list_tables(session, schema, name)
+
+    def test(self) -> list[str]:
+        with self._session() as session:
+            return catalog.advice(session)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        with self._session() as session:
+            yield PostgreSQLSnapshot(session)
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        with sign_in(self) as connection:
+            session = Session(connection)
+            session.begin()
+            yield session
