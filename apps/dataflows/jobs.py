@@ -1,5 +1,5 @@
 from apps.dataflows import execution
-from apps.dataflows.loading import load_files
+from apps.dataflows.loading import load_source
 from apps.dataflows.models import DryRun
 from apps.dataflows.rehearsal import rehearse
 from apps.dataflows.replaying import replay_rows
@@ -13,7 +13,7 @@ class ExecuteRun(JobKind):
     backoff = (5, 20)
 
     def run(self, lease: Lease) -> None:
-        load_files(execution.begin(self.subject_id, lease), lease)
+        load_source(execution.begin(self.subject_id, lease), lease)
 
     def give_up(self, failure: Failure) -> None:
         execution.abandon(self.subject_id, failure)

@@ -1,69 +1,92 @@
-"""Carries out a run that loads files."""
+"""Carries out a run that loads from its source."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from django.db import transaction
 
 from apps.dataflows import execution
-from apps.dataflows.ledger import Intake, plan_intake, record_loaded
+from apps.dataflows.feeds import Feed, FileFeed
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import extend, extension_for, has_baseline, plan_of
 from apps.datasets.batches import landing, open_batch
 from apps.datasets.models import Batch
 from apps.datasets.verdict import is_over_threshold
 from apps.jobs.lease import Lease
-from apps.sources.selections import connector_of
-from apps.sources.uploads import discard_uploads
-from forebay.connectors.base import FileConnector
+from forebay.engine.errors import Code, LoadError
+from forebay.engine.plan import Plan
 
 
-def load_files(run: Run, lease: Lease) -> None:
-    selection = run.dataflow.selection
-    connector = connector_of(selection)
-    intake = plan_intake(run, connector, lease.touch)
-    intake.report_to(run)
-    if intake.files:
-        _load(run, connector, intake, lease)
-    else:
-        execution.end_with_nothing(run, lease)
-    if run.status == Run.Status.SUCCESS and selection.is_upload:
-        done = {*intake.files, *intake.already_loaded, *intake.set_aside}
-        discard_uploads(each for each in selection.uploads.all() if each.entry in done)
+def open_feed(run: Run, plan: Plan, touch: Callable[[], None]) -> AbstractContextManager[Feed]:
+    """The run need not be saved."""
+    if not run.dataflow.selection.is_table:
+        return nullcontext(FileFeed(run, touch))
+    from apps.dataflows.table_feeds import table_feed  # A small file need not wait for it.
+
+    return table_feed(run, plan, touch)
 
 
-def _load(run: Run, connector: FileConnector, intake: Intake, lease: Lease) -> None:
-    dataflow = run.dataflow
-    inputs = [connector.as_input(entry) for entry in intake.files]
-    plan, threshold = plan_of(dataflow), dataflow.error_threshold
+def load_source(run: Run, lease: Lease) -> None:
+    plan = plan_of(run.dataflow)
+    with open_feed(run, plan, lease.touch) as feed:
+        feed.report_to(run)
+        if feed.is_empty:
+            with transaction.atomic():
+                lease.finish()
+                feed.record(None)
+                execution.end(run, Run.Status.SUCCESS)
+        else:
+            _load(run, plan, feed, lease)
+    if run.status == Run.Status.SUCCESS:
+        feed.tidy()
+
+
+def _load(run: Run, plan: Plan, feed: Feed, lease: Lease) -> None:
+    dataflow, threshold = run.dataflow, run.dataflow.error_threshold
+    is_first = not has_baseline(dataflow)
     if run.accepted_rate is not None:
         plan, threshold = replace(plan, diagnostics=True), run.accepted_rate
-    if extension := extension_for(dataflow, plan, inputs, lease.touch):
+    if extension := extension_for(dataflow, plan, feed.samples, lease.touch):
         plan = extension.of_plan(plan)
     with transaction.atomic():
         lease.hold()
-        batch = open_batch(dataflow.dataset, plan, threshold, list(intake.files))
+        batch = open_batch(dataflow.dataset, plan, threshold, feed.entries)
         execution.attach(run, batch)
-    intake.require_decision()
+    feed.require_decision()
 
     def prepare() -> None:
         if extension:
             extend(dataflow, extension)
             run.added_columns = extension.columns
 
-    progress = execution.run_reporter(run, lease)
     with landing(
-        batch, inputs, lease, replaces=intake.replaces, progress=progress, prepare=prepare
+        batch,
+        feed.inputs,
+        lease,
+        replaces=feed.replaces,
+        progress=execution.run_reporter(run, lease),
+        prepare=prepare,
+        **feed.options(batch),
     ) as outcome:
         vars(run).update(batch.counts, bytes_read=batch.input_bytes)
+        feed.report_to(run)
         execution.note_drift(run, dataflow, plan, outcome)
         if batch.status == Batch.Status.FAILED:
             _refuse(run, batch)
             return
-        if not has_baseline(dataflow):
+        if feed.is_whole and batch.replaced_rows and not batch.ingested and not run.allows_empty:
+            raise LoadError(
+                Code.EMPTY_RELOAD,
+                f"The source gave no rows to load, so this run would remove {batch.replaced_rows:,} "
+                "records and add none. Nothing was changed. If that is right, confirm it on the "
+                "run's page (--allow-empty).",
+            )
+        if is_first:
             # What the source had when the mapping was written was left out on purpose.
             known = [*dataflow.known_columns, *_first_seen(dataflow, run.new_columns)]
             Dataflow.objects.filter(pk=dataflow.pk).update(known_columns=known)
-        record_loaded(dataflow, intake, batch)
+        feed.record(batch)
         execution.end(run, Run.Status.SUCCESS)
 
 
@@ -74,9 +97,10 @@ def _first_seen(dataflow: Dataflow, new: list[str]) -> list[str]:
 
 
 def _refuse(run: Run, batch: Batch) -> None:
+    files = [] if run.dataflow.selection.is_table else batch.inputs.all()
     run.blocked_by = {
         source.path: source.version
-        for source in batch.inputs.all()
+        for source in files
         if is_over_threshold(source, batch.error_threshold)
     }
     run.failed_step = Run.Step.PROMOTION

@@ -1,14 +1,15 @@
 """Carries out a dry run: the whole input is judged, and nothing is stored."""
 
 from collections.abc import Callable
+from typing import Any
 
 from apps.dataflows import execution
-from apps.dataflows.ledger import plan_intake
+from apps.dataflows.feeds import Feed
+from apps.dataflows.loading import open_feed
 from apps.dataflows.models import Dataflow, DryRun, Run
 from apps.dataflows.plans import extension_for
 from apps.datasets.diagnostics import describe_errors
 from apps.datasets.verdict import account_for
-from apps.sources.selections import connector_of
 from forebay.engine.load import dry_run
 from forebay.engine.plan import Plan
 
@@ -19,19 +20,30 @@ def rehearse(
     plan: Plan,
     touch: Callable[[], None] = lambda: None,
     save: Callable[..., object] = lambda **_: None,
+    **asked: Any,
 ) -> None:
-    """Fills in `report` as a run would be. Neither it nor the dataflow need be saved."""
-    connector = connector_of(dataflow.selection)
-    intake = plan_intake(Run(dataflow=dataflow), connector, touch)
-    intake.report_to(report)
-    report.status = DryRun.Status.SUCCESS
-    if not intake.files:
-        return
-    inputs = [connector.as_input(entry) for entry in intake.files]
+    """Fills in `report` as a run with the `asked` fields would. Nothing need be saved."""
+    with open_feed(Run(dataflow=dataflow, **asked), plan, touch) as feed:
+        report.status = DryRun.Status.SUCCESS
+        feed.report_to(report)
+        if feed.inputs:
+            _judge(report, dataflow, plan, feed, touch, save)
+            feed.report_to(report)
+
+
+def _judge(
+    report: DryRun,
+    dataflow: Dataflow,
+    plan: Plan,
+    feed: Feed,
+    touch: Callable[[], None],
+    save: Callable[..., object],
+) -> None:
+    inputs = feed.inputs
     report.input_files, report.input_bytes = len(inputs), sum(each.size for each in inputs)
     save(input_files=report.input_files, input_bytes=report.input_bytes)
-    intake.require_decision()
-    if extension := extension_for(dataflow, plan, inputs, touch):
+    feed.require_decision()
+    if extension := extension_for(dataflow, plan, feed.samples, touch):
         plan, report.added_columns = extension.of_plan(plan), extension.columns
     outcome, sample = dry_run(
         plan, dict(enumerate(inputs)), execution.reporter(report, touch, save)

@@ -1,7 +1,6 @@
 """A selection of a database's table: its columns, and which of its rows to read."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 
 from django.core.exceptions import ValidationError
@@ -16,6 +15,8 @@ from forebay.connectors.tables import Chunk, Query, TableConnector, TableInfo
 from forebay.engine.formats.base import Input
 from forebay.engine.formats.columns import listed, match_names
 from forebay.engine.formats.tables import table_input
+from forebay.engine.schema.declared import exact_copies
+from forebay.engine.schema.fields import Field
 
 
 def describe(selection: Selection, *, actor: Actor) -> TableInfo:
@@ -39,11 +40,14 @@ def query_of(selection: Selection, info: TableInfo) -> Query:
 
 
 def input_of(
-    selection: Selection, limit: int | None = None, touch: Callable[[], None] = lambda: None
+    selection: Selection,
+    limit: int | None = None,
+    touch: Callable[[], None] = lambda: None,
+    info: TableInfo | None = None,
 ) -> Input:
     """The chosen rows. Each reading takes a snapshot of its own, so it may stop early."""
     connector = database_of(selection)
-    query = replace(query_of(selection, _describe(selection)), limit=limit)
+    query = replace(query_of(selection, info or _describe(selection)), limit=limit)
 
     def chunks() -> Generator[Chunk, None, None]:
         with connector.snapshot() as snapshot:
@@ -70,8 +74,7 @@ def try_rows(selection: Selection, columns: Sequence[str], condition: str, *, ac
     if query.condition:
         try:
             with database_of(selection).snapshot() as snapshot:
-                with closing(snapshot.scan(query, lambda: None)) as chunks:
-                    list(chunks)
+                list(snapshot.scan(query, lambda: None))
         except SourceError as error:
             raise ValidationError({"condition": error.message}) from error
     selection.columns = [name for name in present if name in found.values()]
@@ -86,6 +89,15 @@ def choose_rows(
     try_rows(selection, columns, condition, actor=actor)
     if selection.pk is None or (selection.columns, selection.condition) != before:
         save_change(actor, selection, detail="Chose its columns and rows")
+
+
+def key_of(info: TableInfo, rules: Sequence[Mapping[str, str]], root: Field) -> list[str]:
+    """The fields that hold the primary key. Empty unless each of its columns is kept exactly."""
+    columns = {column.name: column for column in info.columns}
+    with source_errors():
+        fields = exact_copies(info.columns, rules, root)
+    found = [fields.get(columns[name]) for name in info.primary_key]
+    return [field for field in found if field] if all(found) else []
 
 
 def _describe(selection: Selection) -> TableInfo:

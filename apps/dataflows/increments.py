@@ -1,0 +1,96 @@
+"""How a dataflow decides which rows of its source to load."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from apps.dataflows.models import Cursor, Dataflow
+from apps.datasets.installation import get_lake
+from apps.datasets.models import Batch
+from apps.orgs.actors import Actor
+from apps.orgs.audit import save_change
+from apps.orgs.permissions import Permission
+from apps.sources.tables import describe
+from forebay.connectors.cursor import Position, delta_of
+from forebay.connectors.tables import TableInfo
+from forebay.engine.errors import LoadError
+from forebay.engine.row_hashes import order_from, stored_hashes
+from forebay.engine.upsert import Order
+
+SETTINGS = ("write_mode", "delta_column", "look_back", "reconciles", "removes_deleted")
+MAX_LOOK_BACK = timedelta(days=366)
+
+
+@transaction.atomic
+def set_loading(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
+    """Changes any of SETTINGS. A table loads what is new if it has a delta column, else all."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    if unknown := changes.keys() - set(SETTINGS):
+        raise TypeError(f"Not settings of how a dataflow loads: {unknown}")
+    if dataflow.selection.is_table:
+        changes = _for_table(dataflow, changes, actor)
+    elif changes.get("delta_column") or changes.get("removes_deleted"):
+        raise ValidationError("Only a table has a delta column, or rows deleted at the source.")
+    if changes.get("look_back", timedelta(0)) > MAX_LOOK_BACK:
+        raise ValidationError({"look_back": "The look-back can be a year at most."})
+    changed = [name for name, value in changes.items() if getattr(dataflow, name) != value]
+    if "write_mode" in changed or "removes_deleted" in changed:
+        # Both take records out of the dataset.
+        actor.require(Permission.MANAGE_DATASETS, dataflow.sandbox)
+    for name in changed:
+        setattr(dataflow, name, changes[name])
+    if changed:
+        save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}", only=changed)
+
+
+def _for_table(dataflow: Dataflow, changes: dict[str, Any], actor: Actor) -> dict[str, Any]:
+    modes, column = Dataflow.WriteMode, changes.get("delta_column", dataflow.delta_column)
+    if column and column != dataflow.delta_column:
+        if dataflow.delta_column and position_of(dataflow):
+            raise ValidationError(
+                f"This dataflow has loaded by {dataflow.delta_column}, so that stays its delta "
+                "column. To use another, let it reload the whole table once."
+            )
+        try:
+            column = delta_of(describe(dataflow.selection, actor=actor), column).name
+        except LoadError as error:
+            raise ValidationError(error.message) from error
+    if not column and changes.get("write_mode") == modes.INCREMENTAL:
+        raise ValidationError("To load only what is new, choose a delta column.")
+    implied = modes.INCREMENTAL if column else modes.RELOAD
+    mode = implied if column != dataflow.delta_column or not column else dataflow.write_mode
+    return {"write_mode": mode, **changes, "delta_column": column}
+
+
+def delta_advice(info: TableInfo, column: str) -> list[str]:
+    found = next((each for each in info.columns if each.name == column), None)
+    if not found or found.is_indexed or info.is_view:
+        return []
+    return [f"No index starts with {column}, so every run reads the whole table. Add one."]
+
+
+def position_of(dataflow: Dataflow) -> Position | None:
+    stored = Cursor.objects.filter(dataflow=dataflow.pk).values_list("position", flat=True).first()
+    return Position.parse(stored) if stored else None
+
+
+def batches_of(dataflow: Dataflow) -> QuerySet[Batch]:
+    """Those that came from its source, whatever became of them."""
+    return Batch.objects.filter(run_link__run__dataflow=dataflow.pk or 0, replays=None)
+
+
+def has_loaded(dataflow: Dataflow) -> bool:
+    landed = (Batch.Status.SUCCESS, Batch.Status.INACTIVE)
+    return batches_of(dataflow).filter(status__in=landed).exists()
+
+
+def order_of(dataflow: Dataflow) -> Order | None:
+    """Ranks its rows by their delta, if several rows of its table can have one key."""
+    position = position_of(dataflow)
+    if not position or not position.is_ordered:
+        return None
+    keys = list(dataflow.cursor.taken.live_files.values_list("key", flat=True))
+    return order_from(lambda: stored_hashes(get_lake(), keys))

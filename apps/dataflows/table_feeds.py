@@ -1,0 +1,188 @@
+"""What a run takes from a database's table: all of it, or what is new."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from itertools import chain
+from typing import Any
+
+import polars as pl
+from django.utils import timezone
+
+from apps.dataflows.cursors import CursorStore
+from apps.dataflows.feeds import Feed
+from apps.dataflows.increments import batches_of
+from apps.dataflows.models import Report, Run
+from apps.dataflows.selectors import loads_from
+from apps.datasets.models import Batch, BatchInput
+from apps.datasets.services import count_stored
+from apps.sources.tables import database_of, input_of, query_of
+from forebay.connectors.base import Entry, SourceError
+from forebay.connectors.cursor import Gauge, Position, as_delta, delta_of, spellings
+from forebay.connectors.identity import first_position, require_same_identity
+from forebay.connectors.increment import Bounds, Increment
+from forebay.connectors.tables import Chunk, Snapshot
+from forebay.engine.formats.base import POSITION
+from forebay.engine.formats.tables import table_input
+from forebay.engine.plan import BATCH, Plan
+from forebay.engine.reconcile import WAS_REMOVED
+from forebay.engine.row_hashes import order_from
+
+# A little under a day, so that a daily schedule reconciles on every run.
+RECONCILE_EVERY = timedelta(hours=23)
+
+
+@contextmanager
+def table_feed(run: Run, plan: Plan, touch: Callable[[], None]) -> Iterator[Feed]:
+    dataflow = run.dataflow
+    with database_of(dataflow.selection).snapshot() as snapshot, ExitStack() as stack:
+        is_incremental = dataflow.delta_column and not dataflow.is_reload
+        kind = IncrementFeed if is_incremental else TableFeed
+        feed = kind(run, snapshot, touch, stack)
+        feed.start(plan)
+        yield feed
+
+
+class TableFeed(Feed):
+    """The whole table, in place of the dataflow's rows."""
+
+    def __init__(
+        self, run: Run, snapshot: Snapshot, touch: Callable[[], None], stack: ExitStack
+    ) -> None:
+        self.run, self.dataflow = run, run.dataflow
+        self.snapshot, self.touch, self.stack = snapshot, touch, stack
+        selection = run.dataflow.selection
+        self.query = query_of(selection, snapshot.describe(selection.path))
+        self.store = CursorStore(run.dataflow)
+
+    def start(self, plan: Plan) -> None:
+        self.take_over()
+        chunks = self.stack.enter_context(closing(self.snapshot.scan(self.query, self.touch)))
+        self.offer(chunks, self.query.table.size)
+
+    def take_over(self) -> None:
+        landed = batches_of(self.dataflow).filter(status=Batch.Status.SUCCESS)
+        self.is_whole = True
+        self.replaces = list(BatchInput.objects.filter(batch__in=landed, replaced_by=None))
+
+    def offer(self, chunks: Iterator[Chunk], size: int, *, always: bool = False) -> None:
+        """Looks at the first chunk, since a run that finds nothing makes no batch."""
+        first = next(chunks, None)
+        if not first and not always and not self.replaces:
+            return
+
+        def read() -> Generator[Chunk, None, None]:
+            yield from chain([first] if first else [], chunks)
+
+        path = self.dataflow.selection.path
+        self.entries = [Entry(path, size, self.snapshot.clock.isoformat())]
+        self.inputs = [table_input(path, size, self.query.columns, read)]
+        self.samples = [input_of(self.dataflow.selection, touch=self.touch, info=self.query.table)]
+
+    def record(self, batch: Batch | None) -> None:
+        self.store.forget()
+
+
+class IncrementFeed(TableFeed):
+    """The rows that the cursor has not seen, and any that a reconciliation finds were missed."""
+
+    def start(self, plan: Plan) -> None:
+        run, dataflow, store = self.run, self.dataflow, self.store
+        self.delta = delta_of(self.query.table, dataflow.delta_column)
+        self.asked = self._asked()
+        self.key: list[str] = dataflow.dataset.key if dataflow.target else []
+        self.deleted = 0
+        self.removes: pl.DataFrame | None = None
+        gauge = Gauge(self.snapshot, self.query, self.delta, self.touch)
+        stored = None if run.is_resync or store.must_resync else store.position
+        if stored:
+            require_same_identity(stored, self.query.table)
+        else:
+            self.take_over()
+            if self.asked and self.replaces:
+                raise SourceError("This dataflow must first load its whole table. Run it now.")
+        before = stored or self._begin(plan, gauge)
+        self.after = before if self.asked else self._advance(before, gauge, is_first=not stored)
+        self.increment = Increment(
+            self.snapshot,
+            self.query,
+            self.delta,
+            before,
+            self.after,
+            window=store.window if stored else list,
+            asked=self.asked,
+            is_keyed=bool(self.key),
+            touch=self.touch,
+        )
+        self.stack.callback(self.increment.close)
+        self.is_fresh = not stored
+        self.is_reconciled = not self.asked and (not stored or self._is_due())
+        if self.asked or (stored and self.is_reconciled):
+            self.increment.reconcile(store.history(before, is_fresh=not stored))
+            self._find_deleted()
+        rows = self.stack.enter_context(closing(self.increment.rows()))
+        size = self.query.table.size if before.floor is None else 0
+        self.offer((frame.clone for frame in rows), size, always=self.removes is not None)
+
+    def _begin(self, plan: Plan, gauge: Gauge) -> Position:
+        position = first_position(self.query, self.delta, plan, self.key)
+        if self.run.is_resync or self.replaces or not (start := loads_from(self.dataflow)):
+            return position
+        since = gauge.start_at(start)
+        return replace(position, floor=since, since=since)
+
+    def _advance(self, before: Position, gauge: Gauge, *, is_first: bool) -> Position:
+        after = gauge.advance(before, self.dataflow.look_back, is_first=is_first)
+        hashed = spellings(self.query.columns) | before.delta | before.identity
+        return replace(after, hashed=hashed, reloaded=tuple(self.store.forgotten))
+
+    def _asked(self) -> Bounds | None:
+        start, end, zone = self.run.asked_from, self.run.asked_until, self.query.time_zone
+        if not start and not end:
+            return None
+        return (
+            as_delta(start, self.delta, zone) if start else None,
+            as_delta(end, self.delta, zone, up=True) if end else None,
+        )
+
+    def _is_due(self) -> bool:
+        last = self.store.reconciled_at
+        is_daily = self.dataflow.reconciles and bool(self.key)
+        is_stale = not last or timezone.now() - last >= RECONCILE_EVERY
+        return self.run.is_reconciliation or self.store.is_behind or (is_daily and is_stale)
+
+    def _find_deleted(self) -> None:
+        differences = self.increment.differences
+        if self.asked or not self.key or not differences:
+            return
+        if differences.gone.height:
+            places = differences.gone.select(BATCH, POSITION)
+            self.deleted = count_stored(self.dataflow.dataset, places)
+        if self.deleted and self.dataflow.removes_deleted:
+            self.removes, self.is_whole = differences.gone, not self.increment.present
+
+    def report_to(self, report: Report) -> None:
+        report.rows_already_loaded = self.increment.already_loaded
+        report.rows_missed, report.rows_deleted_at_source = self.increment.missed, self.deleted
+
+    def options(self, batch: Batch) -> dict[str, Any]:
+        gone = self.removes
+        removed = None if gone is None else gone.filter(~pl.col(WAS_REMOVED))
+        taken = self.store.with_taken(batch, self.increment.taken)
+        return {
+            "removes": None if gone is None else gone.select(BATCH, POSITION),
+            "order": order_from(taken) if self.after.is_ordered else None,
+            "beside": lambda folder: self.store.write(
+                batch, folder, self.increment, removed, is_fresh=self.is_fresh
+            ),
+        }
+
+    def record(self, batch: Batch | None) -> None:
+        after, stored = self.after, self.store.position
+        if batch and self.replaces:
+            after = replace(after, resynced_by=batch.pk)
+        elif not batch and stored and not self.is_fresh:
+            # The look-back's file stays as it is, and so do the columns behind it.
+            after = replace(after, hashed=stored.hashed)
+        self.store.save(after, is_fresh=self.is_fresh, is_reconciled=self.is_reconciled)

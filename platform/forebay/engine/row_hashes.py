@@ -1,0 +1,115 @@
+"""Hashes that stand for a table's rows, so that a later run can tell which it has taken."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import polars as pl
+import polars_hash  # noqa: F401 (it registers `nchash`)
+import pyarrow.parquet as pq
+
+from forebay.engine.formats.base import POSITION
+from forebay.engine.lake import Lake, storage_errors
+from forebay.engine.plan import BATCH, INPUT
+
+# Hashes of the columns that identify a row, of its delta, and of all that it holds.
+KEY, VERSION, CONTENT = "key", "version", "content"
+ORDER = "order"  # Its delta as a number, where rows contend for a key.
+IS_REMOVAL = "is_removal"  # The entry says that the row was taken out of the dataset.
+
+Frames = Callable[[], Iterable[pl.DataFrame]]
+
+# Stored hashes depend on these two. The first is odd, so that multiplying loses nothing.
+_MIXER = 0x9E3779B97F4A7C15
+_OF_NULL = 0x6A09E667F3BCC908
+
+
+def hash_of(rows: pl.DataFrame, names: Iterable[str]) -> pl.Series:
+    """Of text columns, whatever their order in the table."""
+    total = pl.zeros(rows.height, pl.UInt64, eager=True)
+    for name in sorted(names):
+        text = rows[name].alias("text").to_frame()
+        own = text.select(pl.first().nchash.xxh3_64().fill_null(_OF_NULL))  # type: ignore[attr-defined]
+        total = total * pl.Series([_MIXER], dtype=pl.UInt64) + own.to_series()
+    return total
+
+
+def identify(rows: pl.DataFrame, identity: Iterable[str], delta: str) -> pl.DataFrame:
+    version = hash_of(rows, [delta]).cast(pl.UInt32, wrap_numerical=True)
+    return pl.DataFrame({KEY: hash_of(rows, identity), VERSION: version})
+
+
+class Tally:
+    """Counts rows off against those that are known. Equal rows are told apart by their number."""
+
+    def __init__(self, known: pl.DataFrame, by: str) -> None:
+        self.by = by
+        self._known = self._ids(known).sort()
+        self._met = pl.zeros(len(self._known) + 1, pl.UInt32, eager=True)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def has(self, hashes: pl.DataFrame) -> pl.Series:
+        ids = self._ids(hashes)
+        return self._known.search_sorted(ids, "right") > self._known.search_sorted(ids, "left")
+
+    def count_off(self, hashes: pl.DataFrame) -> pl.Series:
+        """True for each row that is one too many."""
+        if self._known.is_empty():
+            return pl.repeat(True, hashes.height, eager=True)
+        ids = self._ids(hashes)
+        first = self._known.search_sorted(ids, "left").alias("first")
+        copies = self._known.search_sorted(ids, "right") - first
+        # Unknown rows share the spare last counter.
+        slot = first.zip_with(copies > 0, pl.Series([len(self._known)], dtype=first.dtype))
+        met = self._met.gather(slot) + 1
+        if not slot.filter(copies > 0).is_unique().all():
+            met += slot.to_frame().select(pl.first().cum_count().over("first") - 1).to_series()
+        self._met.scatter(slot, met)
+        return met > copies
+
+    def _ids(self, hashes: pl.DataFrame) -> pl.Series:
+        high = pl.col(KEY).cast(pl.UInt128) * pl.lit(2**64, pl.UInt128)
+        return hashes.select(high + pl.col(self.by).cast(pl.UInt128)).to_series()
+
+
+class Spool:
+    """Frames on disk, so that memory does not grow with the table. A kill leaves no file."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._places: list[tuple[int, int]] = []
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (see `close`)
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if frame.height:
+            content = frame.write_ipc(None).getbuffer()
+            with storage_errors():
+                self._places.append((self._file.seek(0, 2), self._file.write(content)))
+            self.rows += frame.height
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for start, size in self._places:
+            self._file.seek(start)
+            yield pl.read_ipc(self._file.read(size))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def stored_hashes(lake: Lake, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
+    for key in keys:
+        with lake.open(key) as file, storage_errors():
+            yield from map(pl.DataFrame, pq.ParquetFile(file).iter_batches(2**19))
+
+
+def order_from(taken: Frames) -> Callable[[pl.DataFrame], pl.Series]:
+    """Looks up the deltas of stored rows. Those of other dataflows have none."""
+
+    def order(places: pl.DataFrame) -> pl.Series:
+        on = [BATCH, INPUT, POSITION]
+        found = [places.select(on).clear().with_columns(pl.lit(None, pl.Int64).alias(ORDER))]
+        found += (each.select(*on, ORDER).join(places, on, "semi") for each in taken())
+        return places.select(on).join(pl.concat(found), on, "left", maintain_order="left")[ORDER]
+
+    return order
