@@ -12,6 +12,13 @@ DEFAULT_ERROR_RATE = Decimal("0.5")
 class Rule(models.TextChoices):
     FAILURE = "failure", "Run failed"
     ERROR_RATE = "error_rate", "Error rate exceeded"
+    SCHEMA_CHANGE = "schema_change", "Source columns changed"
+
+
+# What a dataflow's creator is subscribed to.
+DEFAULT_RULES = (Rule.FAILURE, Rule.ERROR_RATE)
+# Nobody subscribes to this one. Everyone with any subscription to the dataflow is told.
+DISABLED = "disabled"
 
 
 class Threshold(Scoped):
@@ -51,10 +58,12 @@ class Incident(Resource):
     """A rule that is broken for a dataflow, from the run that broke it to the one that mends it."""
 
     dataflow = models.ForeignKey(Dataflow, models.CASCADE, related_name="incidents")
-    rule = models.CharField(max_length=30, choices=Rule)
+    rule = models.CharField(max_length=30, choices=[*Rule.choices, (DISABLED, "Dataflow disabled")])
     # The latest run to break the rule, and how it did.
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
     summary = models.TextField()
+    # Of a schema change: each change that it announced, so that none is announced again.
+    changes = models.JSONField(default=list, blank=True)
     occurrences = models.PositiveIntegerField(default=1)
     resolved_at = models.DateTimeField(null=True, blank=True)
 
@@ -69,6 +78,10 @@ class Incident(Resource):
 
     def __str__(self) -> str:
         return f"{self.get_rule_display()}: {self.dataflow}"
+
+    @property
+    def announces_its_end(self) -> bool:
+        return self.rule in (Rule.FAILURE, Rule.ERROR_RATE)
 
 
 class Delivery(Scoped):

@@ -7,7 +7,7 @@ from apps.api.properties import COMMON, Property
 from apps.api.wire import AUTHORS, Json, common, millis, present
 from apps.dataflows import selectors
 from apps.dataflows.filtersets import DataflowFilterSet
-from apps.dataflows.models import Dataflow, Run
+from apps.dataflows.models import Dataflow, Run, Schedule
 from apps.orgs.permissions import Permission
 
 FILE_FLOW_SPEC = {"id": "9753525b-82c7-4dce-8a9b-5ccfce2b9876", "version": "1.0"}
@@ -19,6 +19,7 @@ RUN_STATUSES = {
     "inProgress": Run.Status.RUNNING,
     "success": Run.Status.SUCCESS,
     "failed": Run.Status.FAILED,
+    "cancelled": Run.Status.CANCELLED,
 }
 
 
@@ -40,6 +41,25 @@ class Flows(Collection[Dataflow]):
         return [_flow(dataflow, last_runs.get(dataflow.pk)) for dataflow in rows]
 
 
+def _schedule(dataflow: Dataflow) -> Json:
+    schedule: Schedule | None = getattr(dataflow, "schedule", None)
+    if not schedule or not schedule.recurs:
+        start = schedule.start if schedule else dataflow.created_at
+        return {"startTime": int(start.timestamp()), "frequency": "once"}
+    is_cron = schedule.frequency == Schedule.Frequency.CRON
+    return present(
+        {
+            "startTime": int(schedule.start.timestamp()),
+            "endTime": int(schedule.end.timestamp()) if schedule.end else None,
+            "frequency": schedule.frequency,
+            "interval": None if is_cron else schedule.interval,
+            "cron": schedule.cron or None,
+            "timeZone": None if schedule.time_zone == "UTC" else schedule.time_zone,
+            "backfill": schedule.backfill,
+        }
+    )
+
+
 def _flow(dataflow: Dataflow, last_run: Run | None) -> Json:
     assert dataflow.target and dataflow.mapping
     selection, target, version = dataflow.selection, dataflow.target, dataflow.mapping
@@ -56,7 +76,7 @@ def _flow(dataflow: Dataflow, last_run: Run | None) -> Json:
         "sourceConnectionIds": [selection.public_id],
         "targetConnectionIds": [target.public_id],
         "transformations": [{"name": "Mapping", "params": mapping}],
-        "scheduleParams": {"startTime": int(dataflow.created_at.timestamp()), "frequency": "once"},
+        "scheduleParams": _schedule(dataflow),
         "options": present(
             {
                 "partialIngestionPercent": None if threshold is None else float(threshold),

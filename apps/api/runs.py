@@ -89,7 +89,10 @@ def _errors(run: Run) -> list[Json]:
 
 
 def _copy(run: Run) -> Json:
-    window = {"windowStart": millis(run.window_start), "windowEnd": millis(run.started_at)}
+    start, end = run.window_start, run.started_at
+    if run.asked_from or run.asked_until:
+        start, end = run.asked_from, run.asked_until or end
+    window = {"windowStart": millis(start), "windowEnd": millis(end)}
     status = "success" if run.failed_step == Run.Step.PROMOTION else run_status(run)
     return {
         "id": COPY,

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from apps.dataflows.models import Dataflow, Report, Run, RunBatch
+from apps.dataflows.models import Attempt, Dataflow, Report, Run, RunBatch
 from apps.dataflows.plans import unknown_columns
 from apps.datasets.batches import fail_batch
 from apps.datasets.installation import check_key
@@ -15,6 +16,7 @@ from apps.datasets.verdict import error_entry
 from apps.jobs.events import Event
 from apps.jobs.kinds import NotYet
 from apps.jobs.lease import Lease
+from apps.jobs.models import Job
 from forebay.engine.drift import retyped_fields, vanished_keys
 from forebay.engine.errors import Code, Failure, LoadError
 from forebay.engine.formats.columns import MissingColumns
@@ -35,16 +37,45 @@ def begin(run_id: int, lease: Lease) -> Run:
     try:
         with transaction.atomic():
             lease.hold()
-            # What an earlier attempt left. Its files are the sweeper's.
-            Batch.objects.filter(run_link__run=run).delete()
+            _discard_progress(run)
             run.status, run.started_at = Run.Status.RUNNING, run.started_at or timezone.now()
             run.window_start = earlier.started_at if earlier else None
-            run.received = run.rejected = run.bytes_read = run.input_files = run.input_bytes = 0
             run.save()
+            _attempt(run, lease.job).save()
     except IntegrityError:
         raise NotYet from None
     check_key()
     return run
+
+
+def _attempt(run: Run, job: Job) -> Attempt:
+    assert job.started_at
+    found = run.attempts.filter(number=job.attempts).first()
+    return found or Attempt(
+        sandbox=run.sandbox,
+        run=run,
+        number=job.attempts,
+        worker=job.worker,
+        started_at=job.started_at,
+    )
+
+
+def note_failed_attempt(run_id: int, job: Job, cause: str, next_at: datetime | None) -> None:
+    run = Run.objects.get(pk=run_id)
+    attempt = _attempt(run, job)
+    attempt.ended_at, attempt.cause, attempt.next_at = timezone.now(), cause, next_at
+    attempt.save()
+    if next_at:
+        # It gives up its turn, or a command would wait on a worker that may never come back.
+        _discard_progress(run)
+        run.status = Run.Status.QUEUED
+        run.save()
+
+
+def _discard_progress(run: Run) -> None:
+    # The batch's files are the attempt's to delete, or else the sweeper's.
+    Batch.objects.filter(run_link__run=run).delete()
+    run.received = run.rejected = run.bytes_read = run.input_files = run.input_bytes = 0
 
 
 def attach(run: Run, batch: Batch) -> None:
@@ -71,7 +102,8 @@ def reporter(report: Report, touch: Callable[[], None], save: Callable[..., obje
 
 
 def run_reporter(run: Run, lease: Lease) -> Progress:
-    return reporter(run, lease.touch, Run.objects.filter(pk=run.pk, job__lease=lease.token).update)
+    row = Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING, job__in=lease.held)
+    return reporter(run, lease.touch, row.update)
 
 
 def note_drift(report: Report, dataflow: Dataflow, plan: Plan, outcome: Outcome) -> None:
@@ -101,6 +133,13 @@ def abandon(run_id: int, failure: Failure) -> None:
     end(run, Run.Status.FAILED)
 
 
+def end_cancelled(run_id: int, cause: str) -> None:
+    run = Run.objects.get(pk=run_id)
+    _discard_progress(run)
+    run.attempts.filter(ended_at=None).update(ended_at=timezone.now(), cause=cause)
+    end(run, Run.Status.CANCELLED)
+
+
 def end_with_nothing(run: Run, lease: Lease) -> None:
     with transaction.atomic():
         lease.finish()
@@ -111,4 +150,5 @@ def end(run: Run, status: Run.Status) -> None:
     run.status, run.completed_at = status, timezone.now()
     run.started_at = run.started_at or run.completed_at
     run.save()
+    run.attempts.filter(ended_at=None).update(ended_at=run.completed_at, cause=run.cause)
     run_ended.publish(run)

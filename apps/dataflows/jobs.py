@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from apps.dataflows import execution
 from apps.dataflows.loading import load_source
 from apps.dataflows.models import DryRun
@@ -5,15 +7,20 @@ from apps.dataflows.rehearsal import rehearse
 from apps.dataflows.replaying import replay_rows
 from apps.jobs.kinds import JobKind
 from apps.jobs.lease import Lease
+from apps.jobs.models import Job
 from forebay.engine.errors import Failure
 
 
 class ExecuteRun(JobKind):
     name = "dataflows.run"
-    backoff = (5, 20)
+    # Long enough for a database to restart or fail over.
+    backoff = (2, 10, 30, 60, 120, 300)
 
     def run(self, lease: Lease) -> None:
         load_source(execution.begin(self.subject_id, lease), lease)
+
+    def attempt_failed(self, job: Job, failure: Failure, next_at: datetime | None) -> None:
+        execution.note_failed_attempt(self.subject_id, job, failure.message, next_at)
 
     def give_up(self, failure: Failure) -> None:
         execution.abandon(self.subject_id, failure)

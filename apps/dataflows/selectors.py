@@ -10,7 +10,11 @@ def dataflows() -> QuerySet[Dataflow]:
     latest = Run.objects.filter(dataflow=OuterRef("pk")).order_by("-created_at")
     return (
         Dataflow.objects.select_related(
-            "sandbox__organisation", "selection__account", "target__dataset", "mapping__mapping"
+            "sandbox__organisation",
+            "selection__account",
+            "target__dataset",
+            "mapping__mapping",
+            "schedule",
         )
         .annotate(last_run_id=Subquery(latest.values("pk")[:1]))
         .order_by("-created_at")

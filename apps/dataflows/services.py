@@ -1,6 +1,6 @@
 """Setting up and changing dataflows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -61,6 +61,19 @@ def update_dataflow(
         setattr(dataflow, name, changes[name])
     if changed:
         save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}", only=changed)
+
+
+def set_tags(dataflow: Dataflow, tags: Iterable[str], *, actor: Actor) -> None:
+    """Blank tags, and repeats in any letter case, are dropped."""
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    kept: dict[str, str] = {}
+    for tag in filter(None, (" ".join(tag.split()) for tag in tags)):
+        kept.setdefault(tag.casefold(), tag)
+        if len(kept) > 50 or len(tag) > 100 or not tag.isprintable():
+            raise ValidationError("A dataflow can have 50 tags of up to 100 printable characters.")
+    if dataflow.tags != list(kept.values()):
+        dataflow.tags = list(kept.values())
+        save_change(actor, dataflow, detail="Changed tags", only=["tags"])
 
 
 @transaction.atomic

@@ -1,9 +1,10 @@
 """The kinds of job. An app declares its own in its `jobs` module."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import ClassVar
 
 from apps.jobs.lease import Lease
+from apps.jobs.models import Job
 from forebay.engine.errors import Failure
 
 KINDS: dict[str, type["JobKind"]] = {}
@@ -29,6 +30,9 @@ class JobKind:
 
     def run(self, lease: Lease) -> None:
         raise NotImplementedError
+
+    def attempt_failed(self, job: Job, failure: Failure, next_at: datetime | None) -> None:
+        """Records any failed attempt, in the transaction that queues the next or ends the job."""
 
     def give_up(self, failure: Failure) -> None:
         """Records that the last attempt failed, in the transaction that ends the job."""

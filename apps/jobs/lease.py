@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 # An attempt that shows no progress for this long is stuck, and its lease is left to lapse.
 STALL_SECONDS = 600
+# How soon an attempt learns that it has been cancelled.
+WATCH_SECONDS = 0.5
 
 
 class LeaseLost(Exception):
@@ -34,6 +36,8 @@ class Lease:
         self.token = job.lease
         self._progressed_at = time.monotonic()
         self._lost = False
+        # A claim made inside a transaction cannot be seen from the renewing thread.
+        self._is_committed = not connection.in_atomic_block
 
     @property
     def held(self) -> QuerySet[Job]:
@@ -68,11 +72,18 @@ class Lease:
             thread.join()
 
     def _renew(self, stop: threading.Event) -> None:
-        while not self._lost and not stop.wait(settings.FOREBAY_LEASE_SECONDS / 6):
-            if time.monotonic() - self._progressed_at < STALL_SECONDS:
-                try:
+        every, renewed_at = settings.FOREBAY_LEASE_SECONDS / 6, time.monotonic()
+        while not self._lost and not stop.wait(min(every, WATCH_SECONDS)):
+            now = time.monotonic()
+            is_due = now - renewed_at >= every and now - self._progressed_at < STALL_SECONDS
+            try:
+                if is_due:
+                    renewed_at = now
                     self._lost = not self.held.update(lease_until=lease_end())
-                except DatabaseError:
-                    logger.warning("Could not renew the lease of %s", self.job, exc_info=True)
-                finally:
-                    connection.close()
+                elif self._is_committed:
+                    self._lost = not self.held.exists()
+            except Error as error:
+                if is_due:
+                    logger.warning("Could not renew %s: %s", self.job, type(error).__name__)
+                connection.close()
+        connection.close()

@@ -10,6 +10,9 @@ class Job(models.Model):
         RUNNING = "running"
         DONE = "done"
         FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    PENDING = (State.QUEUED, State.RUNNING)
 
     kind = models.CharField(max_length=100)
     subject_id = models.BigIntegerField(null=True, blank=True)
@@ -20,6 +23,12 @@ class Job(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(default=timezone.now)
     dispatched_at = models.DateTimeField(null=True, blank=True)
+    # Whether the command that made it does it, and no worker.
+    is_inline = models.BooleanField(default=False)
+    # Of its latest attempt. The mark is the process's, from `presence`.
+    started_at = models.DateTimeField(null=True, blank=True)
+    worker = models.CharField(max_length=300, blank=True)
+    mark = models.TextField(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     # Names the running attempt. Whoever does not hold it can commit nothing.
     lease = models.CharField(max_length=32, blank=True)
@@ -34,7 +43,7 @@ class Job(models.Model):
 
     @property
     def has_ended(self) -> bool:
-        return self.state in (self.State.DONE, self.State.FAILED)
+        return self.state not in self.PENDING
 
 
 class Worker(models.Model):

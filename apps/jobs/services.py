@@ -3,34 +3,38 @@
 import logging
 import time
 import uuid
+from collections.abc import Callable
 from datetime import timedelta
+from typing import TypeVar
 
-from django.db import transaction
-from django.db.models import F, QuerySet
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from apps.jobs.kinds import KINDS, JobKind, NotYet
 from apps.jobs.lease import Lease, LeaseLost, lease_end
 from apps.jobs.models import Job, Worker
+from apps.jobs.presence import is_gone, own_mark, process_name
 from apps.jobs.scope import scope
 from forebay.engine.errors import Failure
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 WORKER_SILENCE = timedelta(seconds=15)
-_INTERRUPTED = "The work was interrupted."
+# Someone is waiting for a command, so it does not try for long.
+INLINE_BACKOFF = (1, 2, 4)
+_DATABASE_AWAY = (OperationalError, InterfaceError)
 
 
 def enqueue(kind: type[JobKind], subject_id: int, *, sandbox_id: int, inline: bool = False) -> Job:
     """Call it in the transaction that causes the job. An inline job is left to `run_inline`."""
-    job = Job.objects.create(
-        kind=kind.name,
-        subject_id=subject_id,
-        sandbox_id=sandbox_id,
-        # Only the command that made an inline job has the environment to attempt it.
-        max_attempts=1 if inline else len(kind.backoff) + 1,
-        dispatched_at=timezone.now() if inline else None,
-    )
+    job = Job(kind=kind.name, subject_id=subject_id, sandbox_id=sandbox_id, is_inline=inline)
+    job.max_attempts = len(_backoff(job)) + 1
+    if inline:
+        job.mark, job.lease_until = own_mark(), lease_end()
+    job.save()
     if not inline and worker_is_alive():
         # If this is lost, the worker's tick finds the job.
         transaction.on_commit(lambda: dispatch(job.pk), robust=True)
@@ -56,81 +60,152 @@ def due_jobs() -> QuerySet[Job]:
 def execute(job_id: int) -> None:
     """Makes one attempt at a job, unless it is not due or someone else has claimed it."""
     token = uuid.uuid4().hex
-    claim = {"state": Job.State.RUNNING, "lease": token, "lease_until": lease_end()}
-    if not due_jobs().filter(pk=job_id).update(attempts=F("attempts") + 1, **claim):
+    if not (job := _patiently(lambda: _claim(job_id, token))):
         return
-    job = Job.objects.get(pk=job_id)
-    job.lease = token
     lease = Lease(job)
+
+    def fail(failure: Failure) -> None:
+        _patiently(lambda: _fail(job, lease.held, failure))
+
     try:
         with scope(job.sandbox_id), lease.renewing():
             _work_of(job).run(lease)
         lease.held.update(state=Job.State.DONE, lease="", ended_at=timezone.now())
     except LeaseLost:
-        logger.warning("%s was taken from this attempt", job)
+        logger.info("%s was cancelled or taken from this attempt", job)
     except NotYet:
-        _requeue(lease.held, 1, attempts=F("attempts") - 1)
+        _patiently(lambda: _requeue(lease.held, 1, attempts=F("attempts") - 1))
     except Failure as failure:
-        _fail(job, lease.held, failure)
+        fail(failure)
+    except _DATABASE_AWAY:
+        logger.warning("%s could not use the database", job, exc_info=True)
+        fail(Failure("Forebay could not use its own database.", passing=True))
     except Exception as error:
         logger.exception("%s met an unexpected error", job)
         message = f"Forebay met an unexpected {type(error).__name__}. The server's log has more."
-        _fail(job, lease.held, Failure(message))
+        fail(Failure(message))
     except BaseException:
-        _fail(job, lease.held, Failure(_INTERRUPTED, passing=True))
+        if not job.is_inline:  # A command decides for itself what Ctrl-C means.
+            fail(Failure("The work was interrupted.", passing=True))
         raise
 
 
+def cancel(job_id: int) -> bool:
+    """Whether it came before the job's end. If so, the job can no longer commit anything."""
+    pending = Job.objects.filter(pk=job_id, state__in=Job.PENDING)
+    return bool(pending.update(state=Job.State.CANCELLED, lease="", ended_at=timezone.now()))
+
+
 def reap() -> None:
-    """Takes jobs away from attempts that have stopped renewing their lease."""
-    lapsed = Job.objects.filter(state=Job.State.RUNNING, lease_until__lt=timezone.now())
-    for job in lapsed:
-        message = "The process doing the work was stopped or stopped responding."
-        _fail(job, lapsed.filter(pk=job.pk, lease=job.lease), Failure(message, passing=True))
+    """Takes jobs away from processes that are gone, or have stopped renewing their lease."""
+    watched = Q(state=Job.State.RUNNING) | Q(state=Job.State.QUEUED, is_inline=True)
+    for job in Job.objects.filter(watched):
+        lost = Job.objects.filter(pk=job.pk, state=job.state, lease=job.lease)
+        if is_gone(job.mark):
+            # Only the command that made an inline job has the environment to attempt it.
+            failure = Failure("The process doing the work was stopped.", passing=not job.is_inline)
+        elif job.lease_until and job.lease_until < timezone.now():
+            lost = lost.filter(lease_until=job.lease_until)
+            message = "The process doing the work was stopped or stopped responding."
+            failure = Failure(message, passing=job.state == Job.State.RUNNING)
+        else:
+            continue
+        _fail(job, lost, failure)
+        if job.subject_id is not None:
+            # The sweepers then take its files now, rather than at their next turn.
+            schedule_periodic()
+            sweeps = Job.objects.filter(state=Job.State.QUEUED, subject_id=None)
+            sweeps.filter(kind__in=_errands()).update(due_at=timezone.now())
 
 
 def schedule_periodic() -> None:
-    pending = Job.objects.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING])
+    pending = Job.objects.filter(state__in=Job.PENDING)
     for kind in KINDS.values():
         if kind.every and not pending.filter(kind=kind.name).exists():
             Job.objects.create(kind=kind.name, max_attempts=1, due_at=timezone.now() + kind.every)
 
 
-def run_inline(job: Job) -> None:
+def run_inline(job: Job, on_retry: Callable[[Job], None] = lambda job: None) -> None:
     """Does a job in this process, waiting for its turn, and then the errands that are due."""
     waiting = Job.objects.filter(pk=job.pk, state=Job.State.QUEUED)
-    try:
-        while not job.has_ended:
-            reap()
-            execute(job.pk)
-            job.refresh_from_db()
-            if not job.has_ended:
-                waiting.update(dispatched_at=timezone.now())
-                time.sleep(0.2)
-    except KeyboardInterrupt:
-        _fail(job, waiting, Failure(_INTERRUPTED))
-        raise
+    while not job.has_ended:
+        earlier = job.attempts
+        _patiently(lambda: waiting.update(lease_until=lease_end()))
+        _patiently(reap)
+        execute(job.pk)
+        _patiently(job.refresh_from_db)
+        if not job.has_ended:
+            if job.attempts > earlier:
+                on_retry(job)
+            time.sleep(0.2)
     if not worker_is_alive():
-        errands = [name for name, kind in KINDS.items() if kind.is_errand]
-        for errand in due_jobs().filter(kind__in=errands):
+        for errand in due_jobs().filter(kind__in=_errands()):
             execute(errand.pk)
         schedule_periodic()
 
 
+def _claim(job_id: int, token: str) -> Job | None:
+    due_jobs().filter(pk=job_id).update(
+        state=Job.State.RUNNING,
+        attempts=F("attempts") + 1,
+        started_at=timezone.now(),
+        worker=process_name(),
+        mark=own_mark(),
+        lease=token,
+        lease_until=lease_end(),
+    )
+    return Job.objects.filter(pk=job_id, lease=token).first()
+
+
+def _patiently(step: Callable[[], T]) -> T:
+    """Waits out a restart of Forebay's own database, for as long as a lease lasts."""
+    deadline = time.monotonic() + settings.FOREBAY_LEASE_SECONDS
+    while True:
+        try:
+            return step()
+        except _DATABASE_AWAY:
+            if time.monotonic() > deadline:
+                raise
+            connection.close()
+            time.sleep(0.5)
+
+
 @transaction.atomic
 def _fail(job: Job, held: QuerySet[Job], failure: Failure) -> None:
+    now, next_at = timezone.now(), None
     if failure.passing and job.attempts < job.max_attempts:
-        _requeue(held, KINDS[job.kind].backoff[job.attempts - 1], error=failure.message)
-    elif held.update(
-        state=Job.State.FAILED, lease="", ended_at=timezone.now(), error=failure.message
-    ):
+        seconds = _backoff(job)[: job.attempts][-1]
+        next_at = now + timedelta(seconds=seconds)
+        was_held = _requeue(held, seconds, error=failure.message)
+    else:
+        was_held = held.update(
+            state=Job.State.FAILED, lease="", ended_at=now, error=failure.message
+        )
+    if was_held:
         with scope(job.sandbox_id):
-            _work_of(job).give_up(failure)
+            if job.state == Job.State.RUNNING:
+                _work_of(job).attempt_failed(job, failure, next_at)
+            if not next_at:
+                _work_of(job).give_up(failure)
 
 
-def _requeue(held: QuerySet[Job], seconds: float, **changes: object) -> None:
-    due_at = timezone.now() + timedelta(seconds=seconds)
-    held.update(state=Job.State.QUEUED, lease="", due_at=due_at, dispatched_at=None, **changes)
+def _requeue(held: QuerySet[Job], seconds: float, **changes: object) -> int:
+    return held.update(
+        state=Job.State.QUEUED,
+        lease="",
+        lease_until=lease_end(),
+        due_at=timezone.now() + timedelta(seconds=seconds),
+        dispatched_at=None,
+        **changes,
+    )
+
+
+def _backoff(job: Job) -> tuple[float, ...]:
+    return INLINE_BACKOFF if job.is_inline else KINDS[job.kind].backoff
+
+
+def _errands() -> list[str]:
+    return [name for name, kind in KINDS.items() if kind.is_errand]
 
 
 def _work_of(job: Job) -> JobKind:

@@ -5,9 +5,9 @@ from django.db import transaction
 from django.utils import timezone
 from django_q.models import OrmQ
 
-from apps.jobs.kinds import JobKind, NotYet
+from apps.jobs.kinds import JobKind
 from apps.jobs.models import Job
-from apps.jobs.services import enqueue, execute, reap, run_inline, worker_is_alive
+from apps.jobs.services import enqueue, execute, reap, worker_is_alive
 from apps.jobs.tick import sign_off, tick
 from forebay.engine.errors import Failure
 from tests.factories import skip_backoff, work
@@ -139,20 +139,3 @@ def test_worker_is_alive_from_its_first_tick_until_it_signs_off():
     assert worker_is_alive()
     sign_off("worker")
     assert not worker_is_alive()
-
-
-def test_command_that_is_interrupted_while_it_waits_ends_its_job(monkeypatch):
-    def wait(lease):
-        raise NotYet
-
-    def interrupt(seconds):
-        raise KeyboardInterrupt
-
-    queue(wait)
-    job = enqueue(Scripted, 1, sandbox_id=1, inline=True)
-    monkeypatch.setattr("time.sleep", interrupt)
-
-    with pytest.raises(KeyboardInterrupt):
-        run_inline(job)
-
-    assert (state(job), Scripted.given_up) == ("failed", ["The work was interrupted."])

@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from apps.datasets.installation import check_key
@@ -18,7 +18,7 @@ from apps.orgs.models import Organisation, Sandbox
 from apps.orgs.services import ensure_operator
 from forebay.engine.errors import DefinitionError, Failure
 
-FAILED, WRONG_CALL = 1, 2
+FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 
 class Error(CommandError):
@@ -67,7 +67,7 @@ class Command(BaseCommand):
         except OSError as error:
             raise Error(f"{error.strerror or error}: {error.filename or 'output'}") from error
         except KeyboardInterrupt:
-            raise Error("Interrupted.", returncode=130) from None
+            raise Error("Interrupted.", returncode=INTERRUPTED) from None
 
 
 class SandboxCommand(Command):
@@ -87,7 +87,10 @@ def _prepare_home() -> Actor:
         fcntl.flock(lock, fcntl.LOCK_EX)
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+            # Django may record a migration after committing it, and a kill between the two would
+            # leave a database that no later start could migrate.
+            with connection.constraint_checks_disabled(), transaction.atomic():
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         check_key()
         return Actor(ensure_operator())
 

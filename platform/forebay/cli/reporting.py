@@ -3,16 +3,27 @@
 import json
 import signal
 import sys
+from contextlib import suppress
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import connections
 
 from apps.dataflows.execution import run_progressed
+from apps.dataflows.lifecycle import cancel_run
 from apps.dataflows.models import Report, Run
 from apps.dataflows.replays import open_rows
-from apps.jobs.services import run_inline
-from forebay.cli.base import FAILED, Error
+from apps.jobs.models import Job
+from apps.jobs.services import reap, run_inline
+from apps.orgs.actors import Actor
+from forebay.cli.base import FAILED, INTERRUPTED, Error
 
 COUNTS = ("received", "ingested", "failed", "warnings", "skipped")
+TABLE_COUNTS = {
+    "rows_already_loaded": "Rows read again and already loaded",
+    "rows_missed": "Missed rows that reconciliation found",
+    "rows_deleted_at_source": "Rows deleted at the source",
+}
 
 
 def show_progress(text: str) -> None:
@@ -27,13 +38,26 @@ def watch_runs() -> None:
 def carry_out(run: Run) -> Run:
     assert run.job
     watch_runs()
-    # Asked to stop, it ends its run as it does on Ctrl-C, so that the next need not wait.
+    # Asked to stop, it cancels its run as it does on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if run.dataflow.runs.filter(status=Run.Status.RUNNING).exists():
-        print("Waiting for an earlier run to end, or to be found dead.", file=sys.stderr)
-    run_inline(run.job)
+    try:
+        reap()
+        if run.dataflow.runs.filter(status=Run.Status.RUNNING).exists():
+            print("Waiting for an earlier run to end.", file=sys.stderr)
+        run_inline(run.job, _announce_retry)
+    except KeyboardInterrupt:
+        # The interrupt may have landed in the middle of a query or a transaction.
+        connections.close_all()
+        with suppress(ValidationError):  # It had ended, and is reported as it did.
+            cancel_run(run, actor=Actor(run.created_by))
     run.refresh_from_db()
     return run
+
+
+def _announce_retry(job: Job) -> None:
+    show_progress("")
+    news = f"Attempt {job.attempts} of {job.max_attempts} failed, so it will be tried again."
+    print(news, job.error, file=sys.stderr)
 
 
 def print_report(report: Report, *, as_json: bool) -> None:
@@ -42,6 +66,8 @@ def print_report(report: Report, *, as_json: bool) -> None:
     run = report if isinstance(report, Run) and report.pk else None
     if as_json:
         counts = {name: getattr(report, name) for name in COUNTS}
+        counts |= {name: count for name in TABLE_COUNTS if (count := getattr(report, name))}
+        counts |= {"attempts": attempts} if (attempts := _attempts(run)) else {}
         result = {"run": run and run.public_id, "status": report.status, **counts}
         print(json.dumps(result | {"errors": report.errors}))
     elif run or report.received or not report.cause:
@@ -57,6 +83,14 @@ def print_report(report: Report, *, as_json: bool) -> None:
             print(f"{heading}: {', '.join(names[:20])}{more}", file=sys.stderr)
     if report.status == Run.Status.FAILED:
         raise Error(report.cause, returncode=FAILED)
+    if report.status == Run.Status.CANCELLED:
+        raise Error("The run was cancelled, and nothing was stored.", returncode=INTERRUPTED)
+
+
+def _attempts(run: Run | None) -> int:
+    """How many it took, if more than one."""
+    count = run.attempts.count() if run else 0
+    return count if count > 1 else 0
 
 
 def _summary(report: Report, run: Run | None) -> list[str]:
@@ -76,6 +110,8 @@ def _summary(report: Report, run: Run | None) -> list[str]:
             ("Files skipped as already loaded", report.files_already_loaded),
             ("Files set aside", report.files_set_aside),
             ("Markers and empty files skipped", report.files_without_data),
+            *((label, getattr(report, name)) for name, label in TABLE_COUNTS.items()),
+            ("Attempts", _attempts(run)),
             ("Failed rows still open", open_rows(run) if run and run.is_replay else 0),
         )
         if count

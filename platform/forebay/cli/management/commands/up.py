@@ -32,23 +32,28 @@ class Command(base.Command):
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: stop.set())
-        children = [_start("web", "--host", host, "--port", str(port)), _start("worker")]
+        web, worker = _start("web", "--host", host, "--port", str(port)), _start("worker")
         try:
             announced = False
             while not stop.wait(0.5 if announced else 0.1):
-                if ended := [child for child in children if child.poll() is not None]:
-                    raise Error(f"Process {ended[0].pid} ended, so Forebay is stopping.")
+                if web.poll() is not None:
+                    raise Error("The portal's process ended, so Forebay is stopping.")
+                if worker.poll() is not None:
+                    # It also ends by itself when it finds its cluster stalled.
+                    _kill_group(worker)
+                    if not stop.wait(1):
+                        self.stderr.write("The worker ended, so another is starting.")
+                        worker = _start("worker")
                 if not announced and _answers(address, port):
                     self._announce()
                     announced = True
         finally:
-            for child in children:
+            for child in (web, worker):
                 child.terminate()
-            for child in children:
+            for child in (web, worker):
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(DRAIN_SECONDS)
-                with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
+                _kill_group(child)
 
     def _announce(self) -> None:
         assert self.actor.user
@@ -71,6 +76,11 @@ def _start(*arguments: str) -> subprocess.Popen[bytes]:
         env=os.environ | {PARENT: str(os.getpid())},
         process_group=0,
     )
+
+
+def _kill_group(child: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
 
 
 def _answers(address: str, port: int) -> bool:

@@ -1,15 +1,17 @@
 import logging
 import os
-import socket
-import time
+import signal
+import sys
+import threading
 from typing import Any
 
-from django.db import close_old_connections, connections
-from django_q.cluster import Cluster
+from django.db import close_old_connections
 
-from apps.jobs.tick import sign_off, tick
+from apps.jobs.cluster import Cluster
+from apps.jobs.presence import process_name
+from apps.jobs.tick import recall_tasks, sign_off, tick
 from forebay.cli import base
-from forebay.cli.serving import stop_with_parent
+from forebay.cli.serving import PARENT, stop_with_parent
 
 logger = logging.getLogger(__name__)
 
@@ -18,20 +20,32 @@ class Command(base.Command):
     help = "Do the background work: runs, emails and sweeping. On SIGTERM it finishes what it has."
 
     def perform(self, options: dict[str, Any]) -> None:
-        name = f"{socket.gethostname()}:{os.getpid()}"
-        connections.close_all()
+        name, stop = process_name(), threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        recall_tasks()
         cluster = Cluster()
-        cluster.start()
         stop_with_parent()
         try:
-            while cluster.sentinel.is_alive():
+            while not stop.is_set() and cluster.is_working():
                 try:
                     tick(name)
                 except Exception:
                     # The database may be away for a while. The next tick tries again.
                     logger.exception("The tick failed")
                 close_old_connections()
-                time.sleep(1)
+                stop.wait(1)
+            if stop.is_set():
+                cluster.drain()
+                while cluster.is_working():
+                    cluster.wait(1)
         finally:
-            cluster.stop()
+            cluster.kill()
+        if stop.is_set():
             sign_off(name)
+            return
+        logger.error("The worker has stalled, and is starting again")
+        if PARENT in os.environ:
+            sys.exit(1)
+        # A new process is the only one that is sure to be safe to fork from.
+        os.execv(sys.executable, sys.orig_argv)
