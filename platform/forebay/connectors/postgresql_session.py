@@ -56,6 +56,7 @@ _LASTING = {
     "42P01": "The table does not exist.",
     "3F000": "The table's schema does not exist.",
     "42703": "A column that is read no longer exists.",
+    "42704": "The row filter changes letter case, which needs a server that was built with ICU.",
     "55000": "The table is not ready to be read. If it is a materialized view, refresh it.",
     "25006": "The view writes to the database, and Forebay only reads.",
     "22012": "The row filter or the view divides by zero.",
