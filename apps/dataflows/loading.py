@@ -78,7 +78,7 @@ def _load(run: Run, plan: Plan, feed: Feed, lease: Lease) -> None:
         if feed.is_whole and batch.replaced_rows and not batch.ingested and not run.allows_empty:
             raise LoadError(
                 Code.EMPTY_RELOAD,
-                f"The source gave no rows to load, so this run would remove {batch.replaced_rows:,} "
+                f"The source gave no rows, so this run would remove {batch.replaced_rows:,} "
                 "records and add none. Nothing was changed. If that is right, confirm it on the "
                 "run's page (--allow-empty).",
             )

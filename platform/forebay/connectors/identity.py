@@ -13,7 +13,7 @@ from forebay.engine.sql_types import SqlColumn
 
 
 def first_position(query: Query, delta: SqlColumn, plan: Plan, key: Sequence[str]) -> Position:
-    """Rows go by what the dataset's key is made of, else the primary key, else all that is mapped."""
+    """Rows go by the sources of the dataset's key, else the primary key, else the mapped ones."""
     table = query.table
     primary = [column for column in table.columns if column.name in table.primary_key]
     of_key = [
