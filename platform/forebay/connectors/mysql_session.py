@@ -5,8 +5,7 @@ import ssl
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import Any
 
 import pymysql
@@ -32,11 +31,11 @@ LOCK_SECONDS = 60
 _SETTINGS = """
     SET SESSION sql_mode = '', time_zone = '+00:00', sql_select_limit = 18446744073709551615,
     sql_big_selects = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_buffer_result = 0,
-    sql_quote_show_create = 1, sql_notes = 0, max_error_count = 65535,
+    sql_quote_show_create = 1, sql_notes = 0,
     group_concat_max_len = 1073741824, net_write_timeout = 3600, wait_timeout = 28800,
     lock_wait_timeout = %s
     /*M!100300 , max_statement_time = 0, idle_transaction_timeout = 0,
-    idle_readonly_transaction_timeout = 0 */
+    idle_readonly_transaction_timeout = 0, max_error_count = 65535 */
     /*!50708 , max_execution_time = 0 */
 """
 # The server only warns when an expression in a view cuts a value short, or turns it into NULL.
@@ -152,10 +151,11 @@ def _tls(account: SqlConnector) -> ssl.SSLContext | None:
         else:
             context.load_default_certs()
         if any(client):
-            with TemporaryDirectory() as folder:  # OpenSSL reads a key only from a file.
-                file = Path(folder, "client.pem")
-                file.write_text("\n".join(client))
-                context.load_cert_chain(file, password="")
+            # OpenSSL reads a key only from a file. With no name, even a kill leaves none behind.
+            with TemporaryFile("w+") as file:
+                file.write("\n".join(client))
+                file.seek(0)
+                context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
     except (ssl.SSLError, ValueError, TypeError):
         raise SourceError(BAD_CERTIFICATE) from None
     return context
