@@ -1,4 +1,4 @@
-"""A draft's way from a chosen file to its first run."""
+"""A draft's way from a chosen file or table to its first run."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +8,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from apps.dataflows.increments import set_loading
 from apps.dataflows.models import Dataflow, DryRun, Run
 from apps.dataflows.runs import start_dry_run, start_run
 from apps.dataflows.services import create_draft, delete_draft, publish, update_dataflow
@@ -22,7 +23,10 @@ from apps.sources.accounts import source_errors
 from apps.sources.models import Account, Selection
 from apps.sources.selections import first_input, preview_selection, save_format, select
 from apps.sources.surveys import Findings, start_survey
+from apps.sources.tables import choose_rows, describe, key_of
 from apps.sources.uploads import create_upload_selection, discard_uploads, store_upload
+from forebay.connectors.tables import split_path
+from forebay.connectors.wildcards import fixed_folder
 from forebay.engine.formats.base import Format
 from forebay.engine.load import preview_mapping
 from forebay.engine.plan import Plan
@@ -32,7 +36,7 @@ def draft_from_path(account: Account, path: str, *, actor: Actor) -> Dataflow:
     selection = select(account, path, actor=actor)
     with transaction.atomic():
         save_change(actor, selection)
-        draft = create_draft(selection, _name_for(selection.path) or account.name, actor=actor)
+        draft = create_draft(selection, _name_of(selection) or account.name, actor=actor)
     _propose_format(selection, actor)
     return draft
 
@@ -55,16 +59,32 @@ def change_path(draft: Dataflow, path: str, *, actor: Actor) -> None:
     selection = _selection_of(draft)
     if selection.is_upload:
         raise ValidationError("This dataflow takes uploads, so it has no path.")
-    selection.path = select(selection.account, path, actor=actor).path
-    _follow_name(draft, selection.path, actor)
+    path = select(selection.account, path, actor=actor).path
+    if selection.is_table and path != selection.path:
+        # These were chosen for the other table.
+        selection.columns, selection.condition = [], ""
+        if draft.delta_column:
+            set_loading(draft, delta_column="", actor=actor)
+    selection.path = path
+    _follow_name(draft, _name_of(selection), actor)
     _propose_format(selection, actor)
+
+
+def change_rows(draft: Dataflow, columns: Sequence[str], condition: str, *, actor: Actor) -> None:
+    """`choose_rows`, and what was found of the earlier choice is looked at again."""
+    selection = _selection_of(draft)
+    before = (selection.columns, selection.condition)
+    choose_rows(selection, columns, condition, actor=actor)
+    if (selection.columns, selection.condition) != before:
+        DryRun.objects.filter(dataflow=draft).delete()
+        _survey_again(selection, actor)
 
 
 def change_upload(draft: Dataflow, name: str, chunks: Iterable[bytes], *, actor: Actor) -> None:
     selection = _selection_of(draft)
     upload = store_upload(selection, name, chunks, actor=actor)
     discard_uploads(selection.uploads.exclude(pk=upload.pk))
-    _follow_name(draft, name, actor)
+    _follow_name(draft, _name_for(name), actor)
     _propose_format(selection, actor)
 
 
@@ -89,7 +109,7 @@ def answer_questions(draft: Dataflow, answers: Mapping[str, Any], *, actor: Acto
 def preview_rules(
     selection: Selection, plan: Plan, limit: int, *, actor: Actor
 ) -> list[dict[str, Any]]:
-    """What the first rows of its first file would become."""
+    """What the first rows of its table or first file would become."""
     actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
     with source_errors():
         return preview_mapping(plan, first_input(selection), limit)
@@ -112,7 +132,6 @@ def try_draft(
     return start_dry_run(draft, plan, actor=actor)
 
 
-@transaction.atomic
 def finish_draft(
     draft: Dataflow,
     dataset: Dataset,
@@ -120,25 +139,32 @@ def finish_draft(
     *,
     findings: Findings,
     columns: Sequence[str],
+    key: Sequence[str] | None = None,
     actor: Actor,
 ) -> Run:
     """Creates the dataset and its schema if they are unsaved, publishes, and starts a run.
 
-    `columns` are those seen in the source, which runs will not report as new.
+    `columns` are those seen in the source, which runs will not report as new. A new dataset's key
+    is `key` or, if that is None, its table's primary key.
     """
     selection = _selection_of(draft)
     format = findings.settled_format(dataset.schema.document, rules)
-    if dataset.pk is None:
-        schema: Schema = dataset.schema
-        if schema.pk is None:
-            schema = create_schema(draft.sandbox, dataset.name, schema.definition, actor=actor)
-        dataset = create_dataset(dataset.name, schema, actor=actor)
-    if format != selection.format:
-        save_format(selection, format, actor=actor)
-    draft.known_columns = list(columns)
-    publish(draft, dataset, rules, actor=actor)
-    selection.surveys.all().delete()
-    return start_run(draft, actor=actor)
+    if dataset.pk is None and key is None and selection.is_table:
+        key = key_of(describe(selection, actor=actor), rules, dataset.schema.root)
+    with transaction.atomic():
+        if dataset.pk is None:
+            schema: Schema = dataset.schema
+            if schema.pk is None:
+                schema = create_schema(draft.sandbox, dataset.name, schema.definition, actor=actor)
+            dataset = create_dataset(dataset.name, schema, key=key or (), actor=actor)
+        if format != selection.format:
+            save_format(selection, format, actor=actor)
+        # A table with no delta column reloads.
+        set_loading(draft, actor=actor)
+        draft.known_columns = list(columns)
+        publish(draft, dataset, rules, actor=actor)
+        selection.surveys.all().delete()
+        return start_run(draft, actor=actor)
 
 
 def _selection_of(draft: Dataflow) -> Selection:
@@ -151,19 +177,27 @@ def _name_for(path: str) -> str:
     return path.rstrip("/").rpartition("/")[2].partition(".")[0].strip()[:200]
 
 
-def _follow_name(draft: Dataflow, path: str, actor: Actor) -> None:
+def _name_of(selection: Selection) -> str:
+    if selection.is_table:
+        return split_path(selection.path)[1].strip()
+    return _name_for(fixed_folder(selection.path) if selection.is_pattern else selection.path)
+
+
+def _follow_name(draft: Dataflow, name: str, actor: Actor) -> None:
     """A draft is named after its data until someone has answered for it."""
-    if not draft.answers and (name := _name_for(path)):
+    if not draft.answers and name:
         update_dataflow(draft, name=name, actor=actor)
 
 
 def _propose_format(selection: Selection, actor: Actor) -> None:
     """Data that cannot be read is left with no format, for the user to give one."""
-    selection.format_settings = {}
     DryRun.objects.filter(dataflow__selection=selection).delete()
-    with suppress(ValidationError):
-        save_format(selection, preview_selection(selection, actor=actor)[0], actor=actor)
-    if not selection.format_settings:
+    # A table's format holds only what the user set, such as its time zone.
+    if not selection.is_table:
+        selection.format_settings = {}
+        with suppress(ValidationError):
+            save_format(selection, preview_selection(selection, actor=actor)[0], actor=actor)
+    if selection.is_table or not selection.format_settings:
         save_change(actor, selection)
     _survey_again(selection, actor)
 

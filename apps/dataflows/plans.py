@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from django.core.exceptions import ValidationError
 
+from apps.dataflows.increments import has_loaded
 from apps.dataflows.models import Dataflow
 from apps.dataflows.services import set_mapping
 from apps.datasets.schemas import update_schema
@@ -22,7 +23,7 @@ from forebay.engine.schema.fields import show_path
 def plan_of(dataflow: Dataflow) -> Plan:
     schema = dataflow.dataset.schema
     try:
-        check_mapping(dataflow.rules, schema.root)
+        check_mapping(dataflow.rules, schema.root, is_table=dataflow.selection.is_table)
     except DefinitionError as error:
         raise LoadError(Code.MAPPING, f"The mapping no longer fits the schema. {error}") from error
     return with_settings(Plan(schema.document, dataflow.rules, dataflow.selection.format), dataflow)
@@ -52,7 +53,7 @@ def has_baseline(dataflow: Dataflow) -> bool:
     """
     if dataflow.mapping and dataflow.mapping.mapping.is_automatic:
         return True
-    return dataflow.pk is not None and dataflow.ledger.exclude(input=None).exists()
+    return has_loaded(dataflow)
 
 
 def extension_for(

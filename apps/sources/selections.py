@@ -1,7 +1,7 @@
 """Choosing an account's data, and seeing what is in it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -97,8 +97,10 @@ def select(account: Account, path: str, *, actor: Actor) -> Selection:
 def save_format(selection: Selection, format: Format, *, actor: Actor) -> None:
     """Saves a selection with the way to read it."""
     actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
-    if selection.is_table != (format.kind == "table"):
-        raise ValidationError('"kind" is table for a database\'s table, and for nothing else.')
+    if selection.is_table:
+        format = replace(format, kind="table")
+    elif format.kind == "table":
+        raise ValidationError('"kind" must be delimited, excel, json or parquet for a file.')
     with source_errors():
         selection.format_settings = asdict(parse_format(asdict(format)))
     save_change(actor, selection)

@@ -1,13 +1,18 @@
 """Reads the values of options."""
 
+import csv
 import json
+import re
 from argparse import ArgumentTypeError
+from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 from apps.dataflows.models import Run
 from forebay.cli.base import wrong_call
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def json_file(path: str) -> Any:
@@ -49,6 +54,35 @@ def alias(text: str) -> tuple[str, str]:
     if not new or not old:
         raise ArgumentTypeError("write the file's name, =, and the mapping's name")
     return new, old
+
+
+def names(text: str) -> list[str]:
+    """Parted by commas, as a line of CSV is: a name with a comma goes in double quotes."""
+    found = [name.strip() for name in next(csv.reader([text.replace("\n", " ")]), [])]
+    if not found or not all(found):
+        raise ArgumentTypeError("give one name, or several with commas between them")
+    return found
+
+
+def column_names(text: str) -> list[str]:
+    return [] if text == "*" else names(text)
+
+
+def duration(text: str) -> timedelta:
+    compact, part = text.lower().replace(" ", ""), r"([0-9]{1,7})([a-z]+)"
+    parts = re.findall(part, compact)
+    is_known = all(_UNITS.get(unit[0], "").startswith(unit) for _, unit in parts)
+    if not is_known or not re.fullmatch(f"0|(?:{part}){{1,5}}", compact):
+        raise ArgumentTypeError("give a duration such as 90s, 15m, 1h30m or 2d")
+    return sum((timedelta(**{_UNITS[unit[0]]: int(count)}) for count, unit in parts), timedelta())
+
+
+def moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        message = "give a time such as 2031-04-09, 2031-04-09T10:15 or 2031-04-09T10:15+02:00"
+        raise ArgumentTypeError(message) from None
 
 
 def find_run(public_id: str) -> Run:

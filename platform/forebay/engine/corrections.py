@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from forebay.engine.convert.sql_corrections import respelled
 from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.export import as_spreadsheet_text, export_cells
 from forebay.engine.formats.base import POSITION, Input
@@ -19,6 +21,7 @@ from forebay.engine.formats.propose import propose_format
 from forebay.engine.json_text import json_text
 from forebay.engine.plan import INPUT
 from forebay.engine.quarantine import plain_json
+from forebay.engine.sql_text import label_of, labelled, unlabelled
 from forebay.engine.verdict import ERRORS, ORIGINAL, RAW
 
 MASK = "********"
@@ -149,6 +152,9 @@ def correct(
     stored = kept.drop(INPUT, POSITION, ERRORS, RAW, ORIGINAL)
     texts = json_text(stored.to_struct()).to_list() if stored.width else ["{}"] * kept.height
     renamed = [(download_name(column), column) for column in columns]
+    # A table's rows stay in their columns, which know their types.
+    is_table = any(label_of(dtype) for dtype in stored.dtypes)
+    cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)
     for index in named.arg_true():
         text = originals[index] or ("{}" if raws[index] is not None else texts[index])
         record, shown, given = _exact_json(text), plain_json(text), corrections[places[index]]
@@ -158,10 +164,21 @@ def correct(
             for column, name in match_names(columns, given, renamed).items()
             if not _is_as_shown(given[name], shown.get(own.get(column)))
         }
-        if changes:
+        if is_table:
+            for name, value in changes.items():
+                cells[name][index] = value
+        elif changes:
             originals[index], raws[index] = msgspec.json.encode(record | changes).decode(), None
     changed = [pl.Series(ORIGINAL, originals, pl.String), pl.Series(RAW, raws, pl.String)]
+    changed += [_with_cells(stored[name], cells[name]) for name in cells if name in stored]
     return kept.with_columns(changed), named
+
+
+def _with_cells(stored: pl.Series, cells: Mapping[int, Any]) -> pl.Series:
+    column = label_of(stored.dtype)
+    given = pl.Series([respelled(value, column) for value in cells.values()], dtype=pl.String)
+    texts = unlabelled(stored).clone().scatter(list(cells), given)
+    return (labelled(texts, column) if column else texts).alias(stored.name)
 
 
 def _is_as_shown(given: Any, shown: Any) -> bool:
