@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from django.db import transaction
 from django.db.models import QuerySet
 
-from apps.dataflows import execution
+from apps.dataflows import execution, increments
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import plan_of
 from apps.datasets.models import Batch, DataFile
@@ -53,11 +53,12 @@ def replay_rows(run: Run, lease: Lease) -> None:
         if not batches:
             execution.end_with_nothing(run, lease)
             return
-        with replaying(batches, corrections, lease, execution.run_reporter(run, lease)) as outcomes:
+        progress, order = execution.run_reporter(run, lease), increments.order_of(run.dataflow)
+        with replaying(batches, corrections, lease, progress, order) as outcomes:
             outcome = total(outcomes)
             account_for(run, outcome, batches[0].error_threshold, diagnostics=True)
-            run.output_files = sum(batch.output_files for batch in batches)
-            run.output_bytes = sum(batch.output_bytes for batch in batches)
+            for name in ("inserted", "updated", "output_files", "output_bytes"):
+                setattr(run, name, sum(getattr(batch, name) for batch in batches))
             execution.end(run, Run.Status.SUCCESS)
     except DefinitionError as error:
         raise LoadError(Code.MAPPING, str(error)) from error

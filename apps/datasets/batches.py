@@ -1,20 +1,23 @@
 """Opens a batch, takes its files through the engine, and commits the result."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
+from functools import partial
 
 import polars as pl
 from django.db import transaction
-from django.db.models import Max
 from django.utils import timezone
 
+from apps.datasets.compaction import compact_if_due
 from apps.datasets.diagnostics import quarantine_key
 from apps.datasets.installation import get_lake
 from apps.datasets.models import Batch, BatchInput, DataFile, Dataset, Schema
-from apps.datasets.rewrites import without_inputs
-from apps.datasets.tables import Change, apply, commit, conflict, staging
+from apps.datasets.rewrites import listed, rewriting
+from apps.datasets.settlement import Settlement, basis_of, close_failed_rows, next_rank, settle
+from apps.datasets.tables import Change, apply, chunked, commit, conflict, staging
 from apps.datasets.verdict import account_for, error_entry, is_over_threshold
 from apps.jobs.events import Event
 from apps.jobs.lease import Lease
@@ -24,6 +27,7 @@ from forebay.engine.formats.base import Input
 from forebay.engine.load import load
 from forebay.engine.pipeline import Progress
 from forebay.engine.plan import Outcome, Plan, StoredFile
+from forebay.engine.removal import Removal
 from forebay.engine.schema.changes import check_change
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.upsert import Order
@@ -41,7 +45,7 @@ def open_batch(
         error_threshold=threshold,
         input_files=len(entries),
         input_bytes=sum(entry.size for entry in entries),
-        **asdict(plan),
+        **asdict(replace(plan, key=dataset.key)),
     )
     BatchInput.objects.bulk_create(
         BatchInput(
@@ -72,7 +76,9 @@ def landing(
 ) -> Iterator[Outcome]:
     """Loads and commits a batch. The block runs inside that commit, with the batch ended.
 
-    `prepare` runs first in the commit, and only if the batch is to land.
+    It takes out the rows of the inputs that it `replaces`, and those of input 0 that `removes`
+    names by BATCH and POSITION. `order` ranks rows that share a key. Only if the batch is to land,
+    `beside` may write files into the attempt's folder, and `prepare` runs first in the commit.
     """
     dataset, lake = batch.dataset, get_lake()
     with staging(dataset.table, lease) as folder:
@@ -85,50 +91,63 @@ def landing(
             key=quarantine_key(batch),
             progress=progress,
         )
-        succeeded = not is_over_threshold(outcome, batch.error_threshold)
-        if not succeeded:
+        if is_over_threshold(outcome, batch.error_threshold):
             for file in outcome.files:
                 lake.delete(file.key)
-            outcome.files, replaces = [], ()
-        elif beside:
+            outcome.files = []
+            with commit(lease):
+                _count_inputs(batch, outcome)
+                store(Settlement(batch, outcome))
+                yield outcome
+            return
+        if beside:
             beside(folder)
-        rows, failed_rows = without_inputs(batch, replaces, folder, lease)
-        with commit(lease):
-            if succeeded:
-                prepare()
-                check_schema_still_fits(batch)
-            apply(rows)
-            apply(failed_rows)
+        removal = _removal(replaces, removes)
+
+        def plan(into: str) -> tuple[Settlement, Change]:
+            stored = list(dataset.table.live_files) if removal or batch.key else []
+            settled = settle(batch, outcome, stored, removal, order, into, lease.touch)
+            return settled, close_failed_rows(batch, removal, into, lease.touch)
+
+        basis = partial(basis_of, batch, removal)
+        with rewriting(dataset.table, lease, folder, basis, plan) as (settled, closed):
+            prepare()
+            check_schema_still_fits(batch)
+            apply(closed)
             _mark_replaced(replaces, batch)
-            batch.replaced_files = len(rows.remove or failed_rows.remove)
-            batch.replaced_rows = sum(f.rows for f in rows.remove) - sum(f.rows for f in rows.add)
-            _count_inputs(batch, outcome)
-            store(batch, outcome)
-            yield outcome
+            batch.replaced_files = len(settled.replaced + settled.displaced or closed.remove)
+            batch.replaced_rows = settled.rows_taken
+            _count_inputs(batch, settled.outcome)
+            store(settled)
+            yield settled.outcome
 
 
-def store(batch: Batch, outcome: Outcome) -> None:
-    """Adds an outcome's files to the dataset, and ends its batch. Call it inside `commit`."""
+def store(settled: Settlement) -> None:
+    """Changes the dataset as was settled, and ends the batch. Call it inside `commit`."""
+    batch, outcome = settled.batch, settled.outcome
     dataset, owner = batch.dataset, batch.origin
-    # After the origin's own, for a replay.
-    first = DataFile.objects.filter(batch=owner).aggregate(rank=Max("rank", default=-1))["rank"] + 1
+    first = next_rank(owner)
 
-    def listed(files: Sequence[StoredFile]) -> list[DataFile]:
+    def rows_for(files: Sequence[StoredFile]) -> list[DataFile]:
         return [
-            DataFile(batch=owner, written_by=batch, rank=rank, **asdict(file))
+            listed(file, batch=owner, written_by=batch, rank=rank)
             for rank, file in enumerate(files, first)
         ]
 
-    apply(Change(dataset.table, add=listed(outcome.files)))
-    apply(Change(dataset.quarantine, add=listed(outcome.quarantine)))
-    apply(Change(dataset.warned, add=listed(outcome.warning_files)))
+    apply(settled.change)
+    apply(Change(dataset.quarantine, add=rows_for(outcome.quarantine)))
+    apply(Change(dataset.warned, add=rows_for(outcome.warning_files)))
     succeeded = account_for(batch, outcome, batch.error_threshold, batch.diagnostics)
-    if batch.ingested != sum(file.rows for file in outcome.files):
+    if batch.ingested != sum(file.rows for file in settled.landed):
         raise RuntimeError("The rows written, rejected and skipped are not the rows read.")
-    batch.output_files = len(outcome.files)
-    batch.output_bytes = sum(file.size for file in outcome.files)
+    batch.inserted, batch.updated = batch.ingested - settled.updated, settled.updated
+    batch.removed, batch.lost_to = settled.rows_taken - settled.updated, sorted(settled.lost_to)
+    batch.output_files = len(settled.landed)
+    batch.output_bytes = sum(file.size for file in settled.landed)
     batch.unread_columns = sorted(outcome.unread)
     _end(batch, Batch.Status.SUCCESS if succeeded else Batch.Status.FAILED)
+    if batch.key:
+        compact_if_due(dataset)
 
 
 def fail_batch(batch: Batch, code: Code, message: str) -> None:
@@ -147,11 +166,27 @@ def check_schema_still_fits(batch: Batch) -> None:
             raise LoadError(Code.INTERRUPTED, message, passing=True) from error
 
 
+def _removal(replaces: Sequence[BatchInput], removes: pl.DataFrame | None) -> Removal:
+    numbers = defaultdict(list)
+    for source in replaces:
+        numbers[source.batch_id].append(source.number)
+    # With those that have gone already, a file can be seen to lose all its rows.
+    for batches in chunked(list(numbers)):
+        gone = BatchInput.objects.filter(batch__in=batches).exclude(replaced_by=None)
+        for batch, number in gone.values_list("batch", "number"):
+            numbers[batch].append(number)
+    return Removal(numbers, removes)
+
+
 def _mark_replaced(inputs: Sequence[BatchInput], batch: Batch) -> None:
     # A revert during the load may have brought back an earlier version, which must go instead.
-    live = BatchInput.objects.filter(batch__status=Batch.Status.SUCCESS, replaced_by=None)
-    if live.filter(pk__in=[each.pk for each in inputs]).update(replaced_by=batch) < len(inputs):
-        raise conflict()
+    live = BatchInput.objects.filter(replaced_by=None).exclude(
+        batch__status=Batch.Status.INACTIVE, batch__replaced_inputs__gt=0
+    )
+    for named in chunked({source.pk for source in inputs}):
+        if live.filter(pk__in=named).update(replaced_by=batch) < len(named):
+            raise conflict()
+        batch.replaced_inputs += len(named)
 
 
 def _count_inputs(batch: Batch, outcome: Outcome) -> None:

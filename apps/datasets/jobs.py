@@ -1,15 +1,22 @@
+from collections import Counter
 from datetime import timedelta
 
-from django.db.models import F, Q
+from django.db.models import F, Q, Sum
 from django.utils import timezone
 
+from apps.datasets import compaction  # noqa: F401 (it declares a kind of job)
 from apps.datasets.installation import writable_lake
 from apps.datasets.models import DataFile, StagingFolder
 from apps.datasets.models.batches import DIAGNOSTICS_LIFETIME
-from apps.datasets.tables import Change, apply, commit
+from apps.datasets.tables import READERS_GRACE, Change, apply, commit
 from apps.jobs.kinds import JobKind
 from apps.jobs.lease import Lease
 from apps.jobs.scope import every_sandbox
+
+_DAY = timedelta(days=1)
+# Replaced records are kept for a revert up to this many times the dataset's size, plus this much.
+KEPT_COPIES = 3
+KEPT_BYTES = 2**30
 
 
 class SweepLake(JobKind):
@@ -24,7 +31,9 @@ class SweepLake(JobKind):
         with every_sandbox():
             lake = writable_lake()
             expire_failed_rows()
-            for folder in StagingFolder.objects.exclude(job__lease=F("lease")):
+            limit_replaced_files()
+            in_use = Q(job__lease=F("lease")) | Q(job=None, created_at__gt=timezone.now() - _DAY)
+            for folder in StagingFolder.objects.exclude(in_use):
                 lake.delete_folder(folder.key)
                 folder.delete()
             removed = DataFile.objects.filter(kept_until__lte=timezone.now())
@@ -34,6 +43,18 @@ class SweepLake(JobKind):
                 lease.touch()
                 lake.delete(file.key)
                 file.delete()
+
+
+def limit_replaced_files() -> None:
+    """Frequent reloads would keep a week of full copies. The newest can always be reverted."""
+    soon = timezone.now() + READERS_GRACE
+    kept = DataFile.objects.filter(table=F("replaced_by__dataset__table"), kept_until__gt=soon)
+    by_batch = kept.values_list("table", "table__size", "replaced_by").annotate(Sum("size"))
+    newer = Counter[int]()
+    for table, live, batch, size in by_batch.order_by("-replaced_by__completed_at"):
+        if newer[table] and newer[table] + size > KEPT_COPIES * live + KEPT_BYTES:
+            kept.filter(replaced_by=batch).update(kept_until=soon)
+        newer[table] += size
 
 
 def expire_failed_rows() -> None:

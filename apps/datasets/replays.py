@@ -7,6 +7,7 @@ replacing their file, takes them too.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
 
 from django.db.models import F, QuerySet, Sum
 
@@ -14,11 +15,14 @@ from apps.datasets.batches import check_schema_still_fits, open_batch, store
 from apps.datasets.diagnostics import quarantine_key
 from apps.datasets.installation import get_lake
 from apps.datasets.models import Batch, DataFile
-from apps.datasets.tables import Change, apply, commit, staging
+from apps.datasets.rewrites import rewriting
+from apps.datasets.settlement import Settlement, basis_of, settle
+from apps.datasets.tables import Change, apply, staging
 from apps.jobs.lease import Lease
 from forebay.engine.corrections import Corrections
 from forebay.engine.pipeline import Progress
 from forebay.engine.plan import Outcome, Plan
+from forebay.engine.removal import Removal
 from forebay.engine.replay import replay, replay_plan
 from forebay.engine.upsert import Order
 
@@ -71,13 +75,25 @@ def replaying(
                 progress=progress,
             )
             outcomes.append(outcome)
-        with commit(lease):
-            for batch, files, outcome in zip(batches, tried, outcomes, strict=True):
+        nothing = Removal({})
+
+        def plan(into: str) -> list[Settlement]:
+            # In turn, each against what those before it leave, as if each had its own commit.
+            stored, found = list(dataset.table.live_files) if batches[0].key else [], []
+            for batch, outcome in zip(batches, outcomes, strict=True):
+                own = f"{into}/{batch.pk}"
+                found.append(settle(batch, outcome, stored, nothing, order, own, lease.touch))
+                stored = found[-1].files_after(stored)
+            return found
+
+        basis = partial(basis_of, batches[0], nothing)
+        with rewriting(dataset.table, lease, folder, basis, plan) as settlements:
+            for files, settled in zip(tried, settlements, strict=True):
+                batch, still_open = settled.batch, settled.outcome.quarantine
                 check_schema_still_fits(batch)
                 # Fails if anything else has taken these files, so no row can land twice.
                 apply(Change(dataset.quarantine, remove=files, replaced_by=batch))
-                batch.replaced_files = len(files)
-                closed = sum(f.rows for f in files) - sum(f.rows for f in outcome.quarantine)
-                batch.replaced_rows = closed
-                store(batch, outcome)
-            yield outcomes
+                batch.replaced_files = len(files + settled.replaced + settled.displaced)
+                batch.replaced_rows = sum(f.rows for f in files) - sum(f.rows for f in still_open)
+                store(settled)
+            yield [settled.outcome for settled in settlements]

@@ -1,13 +1,16 @@
 """The one commit, through which every table gains and loses files."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
+from typing import TypeVar
 
 from django.db import DatabaseError, transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.datasets.installation import mark_lake, writable_lake
@@ -15,10 +18,14 @@ from apps.datasets.models import Batch, DataFile, Installation, StagingFolder, T
 from apps.jobs.lease import Lease
 from forebay.engine.errors import Code, LoadError
 
+T = TypeVar("T")
+
 logger = logging.getLogger(__name__)
 
 # Removed files stay this long, for readers that are under way and for a revert.
 GRACE = timedelta(days=7)
+# Those that no revert needs stay only for readers. Each upsert may leave a whole copy of them.
+READERS_GRACE = timedelta(hours=2)
 
 
 @dataclass(frozen=True)
@@ -28,14 +35,23 @@ class Change:
     remove: Sequence[DataFile] = ()
     restore: Sequence[DataFile] = ()
     replaced_by: Batch | None = None
+    # Removed too, but their rows are all in other files.
+    retire: Sequence[DataFile] = ()
+    # New files that are never live: with rows for a revert to restore, and only for the sweeper.
+    aside: Sequence[DataFile] = ()
+    spare: Sequence[DataFile] = ()
 
 
 @contextmanager
-def staging(table: Table, lease: Lease) -> Iterator[str]:
-    """A folder for an attempt's files, which is emptied unless that attempt commits."""
+def staging(table: Table, lease: Lease | None) -> Iterator[str]:
+    """A folder for an attempt's files, which is emptied unless that attempt commits.
+
+    With no lease, the caller deletes the StagingFolder in its commit.
+    """
     lake = writable_lake()
-    key = f"{table.sandbox_id}/tables/{table.pk}/{lease.token}"
-    StagingFolder.objects.create(sandbox=table.sandbox, key=key, job=lease.job, lease=lease.token)
+    job, token = (lease.job, lease.token) if lease else (None, uuid.uuid4().hex)
+    key = f"{table.sandbox_id}/tables/{table.pk}/{token}"
+    StagingFolder.objects.create(sandbox=table.sandbox, key=key, job=job, lease=token)
     try:
         yield key
     except BaseException:
@@ -72,30 +88,42 @@ def conflict() -> LoadError:
 
 def apply(change: Change) -> None:
     """Makes a table's next version. Call it inside `commit`."""
-    gained = [*change.add, *change.restore]
-    if not gained and not change.remove:
+    gained, lost = [*change.add, *change.restore], [*change.remove, *change.retire]
+    if not (gained or lost or change.spare):
         return
-    table = Table.objects.get(pk=change.table.pk)
+    table, now = Table.objects.get(pk=change.table.pk), timezone.now()
     table.version += 1
-    removed = sum(
-        table.files.filter(pk=file.pk, removed_in=None).update(
-            removed_in=table.version,
-            kept_until=timezone.now() + GRACE,
-            replaced_by=change.replaced_by,
-        )
-        for file in change.remove
+    undoable = {"kept_until": now + GRACE, "replaced_by": change.replaced_by}
+
+    def update(files: Sequence[DataFile], among: Q, **fields: object) -> None:
+        for keys in chunked(file.key for file in files):
+            if table.files.filter(among, key__in=keys).update(**fields) < len(keys):
+                raise conflict()
+
+    live, kept = Q(removed_in=None), Q(is_swept=False, removed_in__isnull=False)
+    update(change.remove, live, removed_in=table.version, **undoable)
+    update(change.retire, live, removed_in=table.version, kept_until=now + READERS_GRACE)
+    update(
+        change.restore,
+        kept,
+        added_in=table.version,
+        removed_in=None,
+        kept_until=None,
+        replaced_by=None,
     )
-    restored = sum(
-        table.files.filter(pk=file.pk, is_swept=False, removed_in__isnull=False).update(
-            added_in=table.version, removed_in=None, kept_until=None, replaced_by=None
-        )
-        for file in change.restore
-    )
-    if (removed, restored) != (len(change.remove), len(change.restore)):
-        raise conflict()
-    for file in change.add:
+    new = [*change.add, *change.aside, *change.spare]
+    for file in new:
         file.sandbox, file.table, file.added_in = change.table.sandbox, table, table.version
-    DataFile.objects.bulk_create(change.add)
-    table.rows += sum(file.rows for file in gained) - sum(file.rows for file in change.remove)
-    table.size += sum(file.size for file in gained) - sum(file.size for file in change.remove)
-    table.save()
+    DataFile.objects.bulk_create(new)
+    update(change.aside, live, removed_in=table.version, **undoable)
+    update(change.spare, live, removed_in=table.version, kept_until=now)
+    table.rows += sum(file.rows for file in gained) - sum(file.rows for file in lost)
+    table.size += sum(file.size for file in gained) - sum(file.size for file in lost)
+    table.save(update_fields=["version", "rows", "size"])
+
+
+def chunked(values: Iterable[T]) -> Iterator[list[T]]:
+    """A query can take only so many parameters."""
+    values = iter(values)
+    while chunk := list(islice(values, 5000)):
+        yield chunk

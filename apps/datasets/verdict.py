@@ -12,7 +12,12 @@ _REASONS_SHOWN = 5
 
 
 def is_over_threshold(rows: Outcome | Counts | BatchInput, threshold: Decimal | None) -> bool:
-    return rows.rejected * 100 > (threshold or 0) * (rows.received - rows.skipped)
+    return rows.rejected * 100 > (threshold or 0) * _judged(rows)
+
+
+def _judged(rows: Outcome | Counts | BatchInput) -> int:
+    """A row that lost to another of its key was a good one."""
+    return rows.received - rows.skipped + rows.superseded
 
 
 def account_for(
@@ -20,9 +25,12 @@ def account_for(
 ) -> bool:
     """Fills in what became of the rows, and says whether the good ones may land."""
     lands = not is_over_threshold(outcome, threshold)
-    counts.received, counts.skipped = outcome.received, outcome.skipped
+    # Where nothing lands, no row loses to another.
+    counts.superseded = outcome.superseded if lands else 0
+    counts.received = outcome.received
+    counts.skipped = outcome.skipped - outcome.superseded + counts.superseded
     counts.rejected, counts.warnings = outcome.rejected, outcome.warned
-    counts.failed = outcome.rejected if lands else outcome.received - outcome.skipped
+    counts.failed = outcome.rejected if lands else _judged(outcome)
     counts.ingested = counts.received - counts.skipped - counts.failed
     counts.errors = _list_errors(outcome, threshold, diagnostics)
     warning = error_entry(Code.WARNING, outcome.warned, _describe(Code.WARNING, outcome.warnings))
@@ -39,7 +47,7 @@ def _list_errors(
 ) -> list[dict[str, Any]]:
     errors = []
     if is_over_threshold(outcome, threshold):
-        held_back = outcome.received - outcome.skipped - outcome.rejected
+        held_back = _judged(outcome) - outcome.rejected
         errors.append(error_entry(Code.OVER_THRESHOLD, held_back, _refusal(outcome, threshold)))
     if diagnostics:
         errors += [
@@ -57,7 +65,7 @@ def percent(value: float | Decimal) -> str:
 
 
 def _refusal(outcome: Outcome, threshold: Decimal | None) -> str:
-    bad, total = outcome.rejected, outcome.received - outcome.skipped
+    bad, total = outcome.rejected, _judged(outcome)
     verb = "is" if bad == 1 else "are"
     share = f"{bad:,} of {total:,} rows ({percent(100 * bad / total)}) {verb} bad"
     good = f", not even the other {total - bad:,}" if bad < total else ""

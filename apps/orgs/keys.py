@@ -15,5 +15,9 @@ def key_fingerprint() -> str:
     return derive_key("fingerprint").hex()
 
 
+def cipher(purpose: str) -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(derive_key(purpose)))
+
+
 def credentials_cipher() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(derive_key("credentials")))
+    return cipher("credentials")

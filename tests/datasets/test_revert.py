@@ -115,7 +115,9 @@ def test_replacement_of_only_failed_rows_stands_once_they_are_swept(dataflow, lo
     assert has_failed_rows(first)
 
 
-def test_revert_while_a_newer_version_loads_leaves_only_that_version(dataflow, load, monkeypatch):
+def test_revert_while_a_newer_version_loads_leaves_only_that_version(
+    dataflow, load, monkeypatch, tmp_path
+):
     load(a=1)
     pending, read = [load(a=10)], batches.load
 
@@ -125,7 +127,8 @@ def test_revert_while_a_newer_version_loads_leaves_only_that_version(dataflow, l
         return read(*arguments, **options)
 
     monkeypatch.setattr(batches, "load", read_during_a_revert)
-    load(a=100)
+    (tmp_path / "a.csv").write_bytes(members_csv(1, 1, first=100))
+    run_to_end(dataflow)
     skip_backoff()
     work()
 

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from apps.dataflows.execution import run_ended
-from apps.datasets import batches
+from apps.datasets import rewrites
 from apps.datasets.diagnostics import failed_rows, has_failed_rows
 from apps.datasets.models import Batch, DataFile, Installation, StagingFolder
 from apps.datasets.revert import revert_batch
@@ -37,14 +37,14 @@ def before_commit(monkeypatch):
     """Does something once, when a batch's files are written but not yet committed."""
 
     def arrange(action):
-        real, actions = batches.commit, [action]
+        real, actions = rewrites.commit, [action]
 
         def commit(lease):
             while actions:
                 actions.pop()()
             return real(lease)
 
-        monkeypatch.setattr(batches, "commit", commit)
+        monkeypatch.setattr(rewrites, "commit", commit)
 
     return arrange
 

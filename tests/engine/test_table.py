@@ -1,3 +1,4 @@
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -6,7 +7,7 @@ from forebay.engine.export import records
 from forebay.engine.formats.base import POSITION
 from forebay.engine.plan import BATCH, INPUT
 from forebay.engine.schema.parse import parse_schema
-from forebay.engine.table import read_table, rewrite_without
+from forebay.engine.table import read_table, split_file
 from tests.engine.loading import DOUBLE, INSTANT, INTEGER, MONEY, TEXT, array, map_of, obj, run
 
 BYTE = {**INTEGER, "meta:xdmType": "byte"}
@@ -57,10 +58,12 @@ def test_a_damaged_file_is_named_as_such(tmp_path):
 def test_a_rewrite_drops_the_rows_of_some_inputs_and_keeps_the_hidden_columns(tmp_path):
     loaded = run(tmp_path, obj(m=map_of(INTEGER)), *([{"m": {"k": n}}] for n in (1, 2, 3)))
 
-    stored = rewrite_without(loaded.lake, loaded.keys[0], loaded.root, {1, 3}, to="new")
+    taken = pl.Series([True, False, True])
 
-    assert (stored.key, stored.rows, stored.first_input, stored.last_input) == ("new", 1, 2, 2)
-    table = pa.Table.from_batches(read_table(loaded.lake, ["new"], loaded.root, hidden=True))
+    [stored], _ = split_file(loaded.lake, loaded.keys[0], taken, None, "new", keep_taken=False)
+
+    assert (stored.rows, stored.first_input, stored.last_input) == (1, 2, 2)
+    table = pa.Table.from_batches(read_table(loaded.lake, [stored.key], loaded.root, hidden=True))
     assert table.to_pylist() == [{"m": [("k", 2)], BATCH: 7, INPUT: 2, POSITION: 1}]
-    assert rewrite_without(loaded.lake, "new", loaded.root, [2], to="none") is None
-    assert not (tmp_path / "none").exists()
+    left = split_file(loaded.lake, stored.key, pl.Series([True]), None, "none", keep_taken=False)
+    assert (left, list(tmp_path.glob("none*"))) == (([], []), [])

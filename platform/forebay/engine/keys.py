@@ -1,7 +1,6 @@
 """A dataset's key: which fields it may name, and their values in a row."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -35,8 +34,7 @@ class Key:
                     f"The key {name} must be a single value that is not in an array or a map."
                 )
             self.paths.append(path)
-        # The schema with nothing but the key in it.
-        self.root = _only(root, self.paths)
+        self.fields = [fields[name][1] for name in names]
         self.columns = [f"key{number}" for number in range(len(names))]
 
     def values(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -48,12 +46,3 @@ class Key:
                 values = children(values)[step]
             found[column] = values
         return pl.DataFrame(found)
-
-
-def _only(parent: Field, paths: Sequence[Path]) -> Field:
-    kept = (
-        _only(child, below)
-        for child in parent.children
-        if (below := [path[1:] for path in paths if path[:1] == (child.name,)])
-    )
-    return replace(parent, children=tuple(kept))

@@ -1,18 +1,22 @@
 """The ends of the data path: files in the lake, a dry run, or a preview."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
+import polars as pl
+
 from forebay.engine.formats.base import POSITION, Input
 from forebay.engine.json_text import json_rows
 from forebay.engine.lake import Lake
+from forebay.engine.missing_keys import KeyRule
 from forebay.engine.pipeline import Pipeline, Progress
 from forebay.engine.plan import INPUT, Outcome, Plan
 from forebay.engine.quarantine import FailedRow, failed_rows
 from forebay.engine.sink import open_sink
+from forebay.engine.upsert import partitions
 
 _WRITES_AHEAD = 2
 _PREVIEW_PIECE_SIZE = 256 * 1024
@@ -32,7 +36,8 @@ def load(
 
     Inputs are read in the order of their numbers. `progress` may raise to stop the load.
     """
-    pipeline = Pipeline(plan, inputs, progress)
+    rule = KeyRule(plan)
+    pipeline = Pipeline(rule.plan, inputs, progress)
     # One thread writes, which keeps the order.
     writing: deque[Future[None]] = deque()
     with (
@@ -42,38 +47,55 @@ def load(
             lake=lake,
             folder=folder,
             key=key,
+            record_key=rule.key,
             diagnostics=plan.diagnostics,
         ) as sink,
         ThreadPoolExecutor(1) as thread,
         closing(pipeline.verdicts()) as verdicts,
     ):
-        for each in verdicts:
+        for each in map(rule.explain, verdicts):
             writing.append(thread.submit(sink.write, each.accepted, each.rejected, each.warned))
             if len(writing) > _WRITES_AHEAD:
                 writing.popleft().result()
         for written in writing:
             written.result()
+    pipeline.outcome.faults = rule.explain_faults(pipeline.outcome.faults)
     return pipeline.outcome
 
 
 def dry_run(
     plan: Plan, inputs: Mapping[int, Input], progress: Progress, limit: int = 100
 ) -> tuple[Outcome, list[FailedRow]]:
-    """The outcome that a load would have, and the first rows that it would reject."""
-    pipeline = Pipeline(plan, inputs, progress)
+    """The outcome that a load into an empty dataset would have, and its first rejected rows."""
+    rule = KeyRule(plan)
+    pipeline, key = Pipeline(rule.plan, inputs, progress), rule.key
+    outcome = pipeline.outcome
     sample: list[FailedRow] = []
-    with closing(pipeline.verdicts()) as verdicts:
-        for verdict in verdicts:
-            sample += failed_rows(verdict.rejected.head(limit - len(sample)))
-    return pipeline.outcome, sample
+
+    def keys() -> Generator[pl.DataFrame, None, None]:
+        with closing(pipeline.verdicts()) as verdicts:
+            for verdict in map(rule.explain, verdicts):
+                sample.extend(failed_rows(verdict.rejected.head(limit - len(sample))))
+                if key and verdict.accepted.height:
+                    yield key.values(verdict.accepted).hstack([verdict.accepted[INPUT]])
+
+    columns = key.columns if key else []
+    with closing(keys()) as found:
+        for rows in partitions(found, columns, None):
+            losers = rows.filter(~pl.struct(columns).is_last_distinct())
+            for number, count in losers[INPUT].value_counts().iter_rows():
+                outcome.inputs[number] = outcome.inputs[number].with_superseded(count)
+    outcome.faults = rule.explain_faults(outcome.faults)
+    return outcome, sample
 
 
 def preview_mapping(plan: Plan, input: Input, limit: int = 100) -> list[dict[str, Any]]:
     """What the first rows would become. One that is rejected or skipped has no record."""
     found: dict[int, dict[str, Any]] = defaultdict(lambda: {"record": None, "errors": []})
-    pipeline = Pipeline(plan, {0: input}, piece_size=_PREVIEW_PIECE_SIZE)
+    rule = KeyRule(plan)
+    pipeline = Pipeline(rule.plan, {0: input}, piece_size=_PREVIEW_PIECE_SIZE)
     with closing(pipeline.verdicts()) as verdicts:
-        for verdict in verdicts:
+        for verdict in map(rule.explain, verdicts):
             accepted = verdict.accepted.head(limit)
             records = json_rows(accepted.drop(INPUT, POSITION))
             for position, record in zip(accepted[POSITION], records, strict=True):

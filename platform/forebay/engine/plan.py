@@ -35,6 +35,8 @@ class StoredFile:
     # The lowest and highest INPUT of its rows.
     first_input: int = 0
     last_input: int = 0
+    # Holds values of the key, if there is one. See key_ranges.
+    key_range: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class InputCount:
     # Those of the skipped that were good, but lost to another row of their key.
     superseded: int = 0
 
+    def with_superseded(self, rows: int) -> "InputCount":
+        return InputCount(self.received, self.rejected, self.skipped + rows, self.superseded + rows)
+
 
 @dataclass
 class Outcome:
@@ -72,6 +77,8 @@ class Outcome:
     unfilled: set[str] | None = None
     # Source fields that the mapping does not read.
     unread: set[str] = field(default_factory=set)
+    # False if no key is in the files twice.
+    may_repeat: bool = True
 
     @property
     def received(self) -> int:

@@ -2,7 +2,7 @@
 
 import hmac
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -18,6 +18,7 @@ from forebay.engine.formats.base import POSITION
 from forebay.engine.json_text import json_rows
 from forebay.engine.lake import Lake
 from forebay.engine.plan import BATCH, INPUT, StoredFile
+from forebay.engine.removal import Removal
 from forebay.engine.verdict import ERRORS, ORIGINAL, RAW
 from forebay.engine.writer import Writer
 
@@ -80,12 +81,12 @@ def read_rejected(
 
 
 def rewrite_rejected(
-    lake: Lake, file: str, key: bytes, inputs: Collection[int], *, stem: str
+    lake: Lake, file: str, key: bytes, removal: Removal, stem: str
 ) -> list[StoredFile]:
-    """A copy of one file without the rows of those inputs."""
+    """A copy of one file without those rows."""
     with quarantine_writer(lake, stem, key) as writer:
         for rows in read_rejected(lake, file, key):
-            writer.write(rows.filter(~pl.col(INPUT).is_in(list(inputs))).to_arrow())
+            writer.write(rows.filter(~removal.takes(rows)).to_arrow())
     return writer.files
 
 

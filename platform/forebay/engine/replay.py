@@ -13,6 +13,7 @@ from forebay.engine.formats.base import POSITION, Format, FormatKind, Input
 from forebay.engine.formats.columns import fold
 from forebay.engine.formats.reader import read_pieces
 from forebay.engine.lake import Lake
+from forebay.engine.missing_keys import KeyRule
 from forebay.engine.nesting import constant
 from forebay.engine.pipeline import MAX_UNREAD, Progress, count_verdict
 from forebay.engine.plan import BATCH, INPUT, InputCount, Outcome, Plan
@@ -79,9 +80,12 @@ def replay(
 
     With `corrections`, only the rows that they name are tried. Those no longer open are skipped.
     """
-    outcome, transform = Outcome(), Transform(plan)
+    rule = KeyRule(plan)
+    outcome, transform = Outcome(), Transform(rule.plan)
     unseen = set(corrections or ())
-    with open_sink(outcome, batch=batch, lake=lake, folder=folder, key=key) as sink:
+    with open_sink(
+        outcome, batch=batch, lake=lake, folder=folder, key=key, record_key=rule.key
+    ) as sink:
         for file in files:
             for kept in read_rejected(lake, file, key, _ROWS_AT_ONCE):
                 kept = kept.drop(BATCH)
@@ -89,7 +93,7 @@ def replay(
                 if corrections is not None:
                     kept, tried = correct(kept, corrections, transform.wanted)
                     unseen -= set(kept.filter(tried).select(INPUT, POSITION).iter_rows())
-                _retry(kept, tried, plan.format, transform, sink, outcome)
+                _retry(kept, tried, rule, transform, sink, outcome)
                 progress(outcome.received, outcome.rejected, 0)
     for number, _ in unseen:
         count = outcome.inputs.setdefault(number, InputCount())
@@ -101,7 +105,7 @@ def replay(
 def _retry(
     kept: pl.DataFrame,
     tried: pl.Series,
-    format: Format,
+    rule: KeyRule,
     transform: Transform,
     sink: Sink,
     outcome: Outcome,
@@ -110,13 +114,14 @@ def _retry(
         outcome.inputs.setdefault(number, InputCount()).received += count
     is_json, is_raw = kept[ORIGINAL].is_not_null(), kept[RAW].is_not_null()
     still_open = [kept.filter(~tried)]
-    nothing = kept.clear()
-    for verdict in (
+    nothing, format = kept.clear(), rule.plan.format
+    for judged in (
         *_judge(kept.filter(tried & is_json), "json", format, transform),
         *_judge(kept.filter(tried & ~is_json & ~is_raw), "parquet", format, transform),
         # No mapping can mend text that does not parse.
         Verdict.unchanged(kept.filter(tried & is_raw)),
     ):
+        verdict = rule.explain(judged)
         count_verdict(outcome, verdict)
         sink.write(verdict.accepted, nothing, verdict.warned)
         still_open.append(verdict.rejected)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from forebay.engine.key_ranges import Repeats
+from forebay.engine.keys import Key
 from forebay.engine.lake import Lake
 from forebay.engine.nesting import constant
 from forebay.engine.plan import BATCH, INPUT, Outcome
@@ -19,9 +21,13 @@ class Sink:
     good: Writer
     bad: Writer | None
     warned: Writer | None
+    key: Key | None
+    repeats: Repeats
 
     def write(self, accepted: pl.DataFrame, rejected: pl.DataFrame, warned: pl.DataFrame) -> None:
         self.good.write(self._in_batch(accepted))
+        if self.key and accepted.height:
+            self.repeats.add(self.key.values(accepted))
         for writer, rows in ((self.bad, rejected), (self.warned, warned)):
             if writer and rows.height:
                 # A copy, or a few rows would keep the text of their whole block alive.
@@ -34,13 +40,23 @@ class Sink:
 
 @contextmanager
 def open_sink(
-    outcome: Outcome, *, batch: int, lake: Lake, folder: str, key: bytes, diagnostics: bool = True
+    outcome: Outcome,
+    *,
+    batch: int,
+    lake: Lake,
+    folder: str,
+    key: bytes,
+    record_key: Key | None,
+    diagnostics: bool = True,
 ) -> Iterator[Sink]:
     """Lists the files in `outcome` once all of them are durable."""
+    repeats = Repeats()
     with (
-        Writer(lake, lambda number: f"{folder}/part-{number:05}.parquet") as good,
+        Writer(lake, lambda number: f"{folder}/part-{number:05}.parquet", key=record_key) as good,
         quarantine_writer(lake, f"{folder}/failed", key) as bad,
         quarantine_writer(lake, f"{folder}/warned", key) as warned,
     ):
-        yield Sink(batch, good, *((bad, warned) if diagnostics else (None, None)))
+        kept = (bad, warned) if diagnostics else (None, None)
+        yield Sink(batch, good, *kept, record_key, repeats)
+    outcome.may_repeat = repeats.are_possible()
     outcome.files, outcome.quarantine, outcome.warning_files = good.files, bad.files, warned.files

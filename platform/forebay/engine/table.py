@@ -1,6 +1,6 @@
-"""The one reader of a table's files, and the rewrite of one."""
+"""The one reader of a table's files, and the copying of their rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 from forebay.engine.convert.columns import convert_columns
 from forebay.engine.errors import Code, LoadError
 from forebay.engine.formats.base import POSITION, Format
+from forebay.engine.keys import Key
 from forebay.engine.lake import Lake, storage_errors
+from forebay.engine.nesting import dtype_of
 from forebay.engine.plan import BATCH, INPUT, StoredFile
 from forebay.engine.schema.fields import Field, Kind
 from forebay.engine.writer import Writer
@@ -41,16 +43,52 @@ def read_places(lake: Lake, key: str) -> pl.DataFrame:
         return pl.DataFrame(pq.ParquetFile(file).read([field.name for field in HIDDEN]))
 
 
-def rewrite_without(
-    lake: Lake, key: str, root: Field, inputs: Collection[int], *, to: str
-) -> StoredFile | None:
-    """Copies a file without the rows of these inputs. None, and no file, if no row is left."""
-    unwanted = list(inputs)
-    with Writer(lake, lambda _: to, file_bytes=None) as writer:
-        for batch in read_table(lake, [key], root, hidden=True):
-            kept = ~pl.Series(batch[INPUT]).is_in(unwanted)
-            writer.write(pa.table(batch.filter(kept.to_arrow())))
-    return writer.files[0] if writer.files else None
+def read_keys(lake: Lake, file: str, key: Key) -> pl.DataFrame:
+    """Each row's key, in today's types, and its BATCH, INPUT and POSITION."""
+    places = [field.name for field in HIDDEN]
+    with lake.open(file) as source, _damage_reported():
+        stored = pq.ParquetFile(source).read(
+            [*map(".".join, key.paths), *places], use_threads=False
+        )
+    rows = pl.DataFrame(stored)
+    keys = [
+        values if values.dtype == dtype_of(field) else _widen(values, field).alias(values.name)
+        for values, field in zip(key.values(rows), key.fields, strict=True)
+    ]
+    return rows.select(places).hstack(keys)
+
+
+def split_file(
+    lake: Lake, file: str, taken: pl.Series, key: Key | None, stem: str, *, keep_taken: bool
+) -> tuple[list[StoredFile], list[StoredFile]]:
+    """A copy of the rows that are not taken and, if asked, one of those that are.
+
+    The copies have the file's own columns, so that no schema, however stale, can drop a field.
+    """
+    with (
+        lake.open(file) as source,
+        _damage_reported(),
+        Writer(lake, lambda _: f"{stem}-kept.parquet", file_bytes=None, key=key) as others,
+        Writer(lake, lambda _: f"{stem}-taken.parquet", file_bytes=None, key=key) as own,
+    ):
+        parquet, start = pq.ParquetFile(source), 0
+        for group in range(parquet.num_row_groups):
+            rows = parquet.read_row_group(group, use_threads=False)
+            chosen = taken.slice(start, len(rows))
+            start += len(rows)
+            others.write(rows.filter((~chosen).to_arrow()))
+            if keep_taken:
+                own.write(rows.filter(chosen.to_arrow()))
+    return others.files, own.files
+
+
+def merge_files(lake: Lake, files: Sequence[str], root: Field, key: Key, to: str) -> StoredFile:
+    """`root` must be no older than any of the files."""
+    with Writer(lake, lambda _: to, file_bytes=None, key=key) as writer:
+        for batch in read_table(lake, files, root, hidden=True):
+            writer.write(pa.table(batch))
+    [merged] = writer.files
+    return merged
 
 
 def _conform(stored: pa.Table, field: Field) -> pa.Array | pa.ChunkedArray:
@@ -59,11 +97,15 @@ def _conform(stored: pa.Table, field: Field) -> pa.Array | pa.ChunkedArray:
     values = stored[field.name]
     if values.type == field.arrow_type:
         return values
-    [column] = convert_columns([pl.Series(values).alias("")], [field], Format())
+    return _widen(pl.Series(values), field).to_arrow().cast(field.arrow_type)
+
+
+def _widen(values: pl.Series, field: Field) -> pl.Series:
+    [column] = convert_columns([values.alias("")], [field], Format())
     if column.misses:
         message = f"Stored values of {field.name} do not fit the type that the schema now gives it."
         raise LoadError(Code.TYPE, message)
-    return column.values.to_arrow().cast(field.arrow_type)
+    return column.values
 
 
 @contextmanager

@@ -10,10 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forebay.engine.formats.base import POSITION
+from forebay.engine.key_ranges import Range
+from forebay.engine.keys import Key
 from forebay.engine.lake import Lake, storage_errors
 from forebay.engine.plan import INPUT, StoredFile
 
 FILE_BYTES = 128 * 2**20
+# An upsert writes again each file that it touches, so those of a keyed dataset are small.
+KEYED_FILE_ROWS = 50_000
 # A row group is written once this much waits.
 GROUP_ROWS = 50_000
 GROUP_BYTES = 32 * 2**20
@@ -31,12 +35,16 @@ class Writer:
         *,
         file_bytes: int | None = FILE_BYTES,
         options_of: Callable[[str], dict[str, Any]] = lambda _: {},
+        key: Key | None = None,
     ) -> None:
+        """With no `file_bytes`, all rows go into one file."""
         self.files: list[StoredFile] = []
         self._lake = lake
         self._key_of = key_of
         self._file_bytes = file_bytes
         self._options_of = options_of
+        self._key = key
+        self._file_rows = KEYED_FILE_ROWS if key and file_bytes else None
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
         self._schema: pa.Schema | None = None
@@ -62,12 +70,21 @@ class Writer:
         if table.schema != self._schema:
             self._finish_file()
             self._schema = table.schema
+        while self._file_rows and len(table) >= (room := self._file_rows - self._rows_in_file()):
+            self._waiting.append(table.slice(0, room))
+            self._finish_file()
+            table = table.slice(room)
+        if not len(table):
+            return
         self._waiting.append(table)
         self._waiting_bytes += table.get_total_buffer_size()
         if self._waiting_bytes >= GROUP_BYTES or sum(map(len, self._waiting)) >= GROUP_ROWS:
             self._flush()
             if self._file and self._file_bytes and self._file.is_full(self._file_bytes):
                 self._finish_file()
+
+    def _rows_in_file(self) -> int:
+        return sum(map(len, self._waiting)) + (self._file.rows if self._file else 0)
 
     def _flush(self) -> None:
         if not self._waiting:
@@ -79,6 +96,9 @@ class Writer:
             options = _encodings(table) | self._options_of(key)
             self._file = _File(self._lake, key, table.schema, options)
         self._file.append(table)
+        if self._key:
+            columns = list({path[0] for path in self._key.paths})
+            self._file.range.add(self._key.values(pl.DataFrame(table.select(columns))))
 
     def _finish_file(self) -> None:
         self._flush()
@@ -114,7 +134,8 @@ def _to_arrow(rows: pl.DataFrame) -> pa.Table:
 class _File:
     def __init__(self, lake: Lake, key: str, schema: pa.Schema, options: dict[str, Any]) -> None:
         self._key = key
-        self._rows = self._chunks = 0
+        self.rows = self._chunks = 0
+        self.range = Range()
         self._inputs: list[int] = []
         with ExitStack() as stack:
             self._out: BinaryIO = stack.enter_context(lake.create(key))
@@ -133,7 +154,7 @@ class _File:
     def append(self, table: pa.Table) -> None:
         with storage_errors():
             self._parquet.write_table(table)
-        self._rows += table.num_rows
+        self.rows += table.num_rows
         self._chunks += table.num_columns
         inputs = pl.Series(table[INPUT])
         self._inputs += [cast(int, inputs.min()), cast(int, inputs.max())]
@@ -145,7 +166,8 @@ class _File:
         with self._stack:
             self._parquet.close()
             size = self._out.tell()
-        return StoredFile(self._key, self._rows, size, min(self._inputs), max(self._inputs))
+        span = min(self._inputs), max(self._inputs)
+        return StoredFile(self._key, self.rows, size, *span, self.range.as_text())
 
     def abandon(self) -> None:
         """The error that led here is the one to report, and the file is nobody's."""

@@ -1,0 +1,91 @@
+"""What is noted of keys as they are written, so that an upsert can leave most files unread."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import polars as pl
+
+from forebay.engine.upsert import hash_keys
+
+# Keys whose hashes are held, at 8 bytes each. A longer load must rise, or be read back.
+MAX_HASHES = 8_000_000
+_PREFIX = 64
+
+
+class Range:
+    """The lowest and highest value of each of a key's fields."""
+
+    def __init__(self) -> None:
+        self._ends: list[pl.DataFrame] = []
+
+    def add(self, keys: pl.DataFrame) -> None:
+        self._ends += [keys.min(), keys.max()]
+
+    def as_text(self) -> str:
+        if not self._ends:
+            return ""
+        ends = [_comparable(values) for values in pl.concat(self._ends)]
+        return json.dumps([[kind, values.min(), values.max()] for kind, values in ends])
+
+
+def may_hold(ranges: Sequence[str], keys: Iterable[pl.DataFrame]) -> list[bool]:
+    """For each file's range, whether any of the keys could be in that file."""
+    parsed = [json.loads(text) if text else None for text in ranges]
+    found = pl.repeat(False, len(ranges), eager=True)
+    for frame in keys:
+        within = pl.repeat(True, len(ranges), eager=True)
+        for number, column in enumerate(frame):
+            within &= _within([each and each[number] for each in parsed], column)
+        found |= within
+        if found.all():
+            break
+    return found.to_list()
+
+
+def _within(ranges: list[Any], keys: pl.Series) -> pl.Series:
+    kind, values = _comparable(keys)
+    # A range that was noted before the field was widened may be in another order.
+    known = [each if each and each[0] == kind else (kind, None, None) for each in ranges]
+    lows, highs = (pl.Series([each[end] for each in known], dtype=values.dtype) for end in (1, 2))
+    values = values.sort()
+    some = values.search_sorted(highs, side="right") > values.search_sorted(lows, side="left")
+    return some | lows.is_null()
+
+
+def _comparable(values: pl.Series) -> tuple[str, pl.Series]:
+    """Text or whole numbers that keep the values' order, and the name of their kind."""
+    if values.dtype == pl.String:
+        return "text", values.str.head(_PREFIX)
+    if values.dtype.is_float():
+        # NaN has no place in a range, so all doubles count as one.
+        return "double", pl.zeros(len(values), pl.Int64, eager=True)
+    kind = "integer" if values.dtype.is_integer() else str(values.dtype)
+    return kind, values.to_physical().cast(pl.Int128 if values.dtype.is_decimal() else pl.Int64)
+
+
+class Repeats:
+    """Shows cheaply, for most loads, that no key came twice."""
+
+    def __init__(self) -> None:
+        self._hashes: list[pl.Series] = []
+        self._rows = 0
+        self._rises = True
+        self._last: pl.Series | None = None
+
+    def add(self, keys: pl.DataFrame) -> None:
+        if self._rises:
+            first = keys.to_series()
+            run = first if self._last is None else pl.concat([self._last, first])
+            self._rises = bool((run.tail(-1) > run.head(-1)).all())
+            self._last = first.tail(1)
+        self._rows += keys.height
+        if self._rows <= MAX_HASHES:
+            self._hashes.append(hash_keys(keys))
+        else:
+            self._hashes.clear()
+
+    def are_possible(self) -> bool:
+        if self._rises:
+            return False
+        return not self._hashes or pl.concat(self._hashes).n_unique() < self._rows
