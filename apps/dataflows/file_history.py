@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from django.db import models
@@ -51,11 +52,12 @@ class History:
     def __init__(self, dataflow: Dataflow) -> None:
         self.dataflow = dataflow
         self.rows = LedgerEntry.objects.filter(dataflow=dataflow.pk or 0)
-        self.loads: dict[str, list[Load]] = {}  # By path, oldest first.
         loaded = self.rows.filter(input__replaced_by=None, input__batch__reload_source=False)
-        fields = (*Load._fields[:-1], "input__batch__status")
-        for load in map(Load._make, loaded.order_by("pk").values_list(*fields)):
-            self.loads.setdefault(load.path, []).append(load)
+        self.loaded = loaded.order_by("pk")
+        # Each path's last version. It settles most files, so a run seldom needs `loads`.
+        self.latest = dict(self.loaded.values_list("path", "version"))
+        unusual = loaded.exclude(is_stale=False, input__batch__status=Batch.Status.SUCCESS)
+        self._unusual = set(unusual.values_list("path", flat=True))
         others = self.rows.filter(input=None).exclude(kind=Kind.TRIED).order_by("pk")
         # The latest word on each path and version.
         self.marks = {
@@ -66,16 +68,31 @@ class History:
         has_begun = self.marks.pop(("", _OPEN), None)
         has_ended = self.marks.pop(("", _CLOSED), None)
         # Once it is known what was there before the start, times decide nothing.
-        self.is_backlog_open = bool(self.start and not has_ended and (has_begun or not self.loads))
+        self.is_backlog_open = bool(self.start and not has_ended and (has_begun or not self.latest))
         # A file that goes back to an earlier content is a correction too, but not new rows.
         self.is_replacing = dataflow.on_change == Dataflow.OnChange.REPLACE or dataflow.is_reload
+
+    @cached_property
+    def _loads(self) -> dict[str, list[Load]]:
+        loads: dict[str, list[Load]] = {}
+        rows = self.loaded.values_list(*Load._fields[:-1], "input__batch__status")
+        for load in map(Load._make, rows):
+            loads.setdefault(load.path, []).append(load)
+        return loads
+
+    def loads(self, entry: Entry) -> list[Load]:
+        """Of any version of the file, oldest first."""
+        return self._loads.get(entry.path, []) if entry.path in self.latest else []
 
     def state(self, entry: Entry) -> FileState:
         """Judged by its version. Only its digest can show that a changed file has not changed."""
         mark = self.marks.get((entry.path, entry.version))
         if mark and mark != Kind.LEFT_OUT:
             return FileState.PENDING if mark == Kind.ASKED else FileState.SET_ASIDE
-        if entry.path not in self.loads:
+        latest = self.latest.get(entry.path)
+        if latest == entry.version and entry.path not in self._unusual:
+            return FileState.LOADED
+        if latest is None:
             is_left_out = self.start and (mark or self.is_backlog(entry))
             return FileState.LEFT_OUT if is_left_out else FileState.PENDING
         for load in reversed(self.settled(entry)):
@@ -85,7 +102,7 @@ class History:
 
     def state_of_content(self, entry: Entry, digest: str) -> FileState:
         """Of a file whose content has been loaded."""
-        copies = self.copies(entry, digest)
+        copies = [load for load in self.loads(entry) if load.digest == digest]
         for copy in copies:
             if copy.is_live:
                 return FileState.PENDING if copies[-1].is_stale else FileState.LOADED
@@ -93,14 +110,11 @@ class History:
 
     def settled(self, entry: Entry) -> list[Load]:
         """The loads whose content would be nothing new."""
-        loads = self.loads.get(entry.path, [])
+        loads = self.loads(entry)
         return loads[-1:] if self.is_replacing else loads
 
-    def copies(self, entry: Entry, digest: str) -> list[Load]:
-        return [load for load in self.loads[entry.path] if load.digest == digest]
-
     def live(self) -> list[Load]:
-        return [load for loads in self.loads.values() for load in loads if load.is_live]
+        return [load for loads in self._loads.values() for load in loads if load.is_live]
 
     def is_asked(self, entry: Entry) -> bool:
         return self.marks.get((entry.path, entry.version)) == Kind.ASKED

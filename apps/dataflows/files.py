@@ -94,8 +94,7 @@ class FileList(Sequence[DataflowFile]):
             newest = history.newest(open_)
             older = (e.path for e in open_ if e != newest and states[e.path] in _WAITING)
             states |= dict.fromkeys(older, FileState.LEFT_OUT)
-        remembered = {path: loads[-1].version for path, loads in history.loads.items()}
-        remembered |= {key[0]: key[1] for key in history.marks if key[0] not in remembered}
+        remembered = dict(history.marks.keys()) | history.latest
         # An upload is not kept once it is loaded.
         is_gone = not (self.problem or dataflow.selection.is_upload)
         if self.problem:
@@ -111,9 +110,9 @@ class FileList(Sequence[DataflowFile]):
 
     def _described(self, rows: Sequence[tuple[str, FileState]]) -> list[DataflowFile]:
         history, paths = self._history, [path for path, _ in rows]
-        loads = {path: history.loads[path][-1] for path in paths if path in history.loads}
+        loads = dict(history.loaded.filter(path__in=paths).values_list("path", "input"))
         with_runs = BatchInput.objects.select_related("batch__run_link__run__sandbox__organisation")
-        inputs = with_runs.in_bulk([load.input_id for load in loads.values()])
+        inputs = with_runs.in_bulk(list(loads.values()))
         absent = history.rows.filter(path__in=[p for p in paths if p not in self._present])
         known = {row.path: row for row in absent.exclude(kind=Kind.TRIED).order_by("pk")}
         files = []
@@ -121,7 +120,7 @@ class FileList(Sequence[DataflowFile]):
             seen = self._present.get(path) or known.get(path)
             facts = (seen.version, seen.size, seen.modified) if seen else ("", None, None)
             run, counts = None, list[int]()
-            if path in loads and (source := inputs.get(loads[path].input_id)):
+            if source := inputs.get(loads.get(path)):
                 run, good = source.batch.run_link.run, source.received - source.rejected
                 counts = [source.received, good - source.skipped, source.rejected, source.skipped]
             if state is FileState.FAILED:

@@ -114,7 +114,7 @@ class _Planner:
     def _in_reach(self, listed: list[tuple[Entry, FileState]]) -> list[tuple[Entry, FileState]]:
         """The files that this run may take."""
         takes_backlog = self.has_window or self.run.is_resync or self.only
-        found = []
+        found: list[tuple[Entry, FileState]] = []
         for entry, state in listed:
             if (self.only and entry.path not in self.only) or not self._is_in_window(entry):
                 continue
@@ -133,11 +133,11 @@ class _Planner:
         return (not start or start <= entry.modified) and (not end or entry.modified < end)
 
     def _take_new(self, found: list[tuple[Entry, FileState]]) -> None:
-        waiting = []
+        waiting: list[Entry] = []
         for entry, state in found:
             (self.intake.already_loaded if state in _DONE else waiting).append(entry)
         for entry in self._without_busy(waiting):
-            earlier = [load for load in self.history.loads.get(entry.path, []) if load.is_live]
+            earlier = [load for load in self.history.loads(entry) if load.is_live]
             digest = self._loaded_digest(entry)
             if digest and self._is_done(entry, digest):
                 self.intake.already_loaded.append(entry)
@@ -157,7 +157,7 @@ class _Planner:
         newest, current = history.newest(entry for entry, _ in found), history.snapshot()
         intake.left_out += [entry for entry, _ in found if entry != newest]
         # Then a newer file may well be there, out of this run's sight.
-        is_narrow = self.only or self.has_window or self.dataflow.selection.is_upload
+        is_narrow = self.only or self.dataflow.selection.is_upload
         if self.run.is_resync or (newest and history.is_asked(newest)):
             self._take_whole([newest] if newest else [])
         elif current and not (newest and rank(newest, current) >= rank(current)):

@@ -36,3 +36,41 @@ def test_file_that_changes_while_it_is_read_is_not_taken(tmp_path):
 
     with pytest.raises(SourceError, match="changed while"), local.open(local.find(str(path))):
         path.write_text("a\n1\n2\n")
+
+
+def test_no_byte_of_another_version_is_handed_on(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_bytes(b"a" * 200_000)
+    local = connector(tmp_path)
+    seen = []
+
+    with pytest.raises(SourceError) as caught, local.open(local.find(str(path))) as file:
+        seen.append(file.read(100_000))
+        path.write_bytes(b"b" * 200_001)
+        seen.append(file.read())
+    assert (caught.value.passing, seen) == (True, [b"a" * 100_000])
+
+
+def test_file_that_vanishes_after_the_listing_is_a_passing_fault(tmp_path):
+    (tmp_path / "a.csv").write_text("a\n1\n")
+    local = connector(tmp_path)
+    [entry] = local.walk(local.root)
+    (tmp_path / "a.csv").unlink()
+
+    with pytest.raises(SourceError) as caught, local.open(entry):
+        pass
+    assert caught.value.passing
+
+
+def test_digest_is_the_same_in_whatever_order_the_file_was_read(tmp_path):
+    (tmp_path / "a.parquet").write_bytes(bytes(range(256)) * 2000)
+    local = connector(tmp_path)
+    [entry] = local.walk(local.root)
+    digests = local.digest_when_read([entry])
+
+    with local.open(entry) as file:
+        for position in (500_000, 0, 30_000, 300_000):
+            file.seek(position)
+            file.read(70_000)
+
+    assert digests[entry] == connector(tmp_path).digest(entry)

@@ -124,7 +124,7 @@ class _Window:
     paramiko's own prefetch keeps whatever arrives, and can stall on a short reply.
     """
 
-    def __init__(self, client: Any, handle: bytes, position: int, view: memoryview) -> None:
+    def __init__(self, client: Any, handle: Any, position: int, view: memoryview) -> None:
         self.client, self.handle, self.position, self.view = client, handle, position, view
         self.asked: dict[int, tuple[int, int]] = {}
         self.end, self.is_refused = len(view), False

@@ -159,7 +159,7 @@ def _sign_in(transport: paramiko.Transport, config: Mapping[str, str]) -> None:
     secret = "private key" if uses_key else "password"
     if not config.get(secret.replace(" ", "_")):
         raise SourceError(f"This account has no {secret}. Enter it again.")
-    transport.auth_timeout = None  # paramiko would report it as a refusal.
+    transport.auth_timeout = 2 * REPLY_SECONDS  # paramiko would report it as a refusal.
     with _deadline(transport), suppress(paramiko.AuthenticationException):
         if uses_key:
             transport.auth_publickey(config["user"], _private_key(config))
