@@ -36,6 +36,13 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def living(group):
+    """The processes of a group that have not ended: {pid: parent's pid}."""
+    table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,pgid=,stat="], text=True)
+    rows = (line.split() for line in table.splitlines())
+    return {int(row[0]): int(row[1]) for row in rows if int(row[2]) == group and row[3][0] != "Z"}
+
+
 class S3Server:
     """moto in server mode, in a process of its own."""
 

@@ -9,7 +9,6 @@ from apps.alerts.services import error_rate_limit
 from apps.dataflows.execution import run_ended
 from apps.dataflows.lifecycle import dataflow_enabled, dataflow_given_up
 from apps.dataflows.models import Dataflow, Run
-from apps.dataflows.plans import unknown_columns
 from apps.dataflows.services import dataflow_created
 from apps.datasets.verdict import is_over_threshold, percent
 from apps.jobs.services import enqueue
@@ -86,12 +85,11 @@ def _judge_columns(run: Run) -> None:
 
 
 def _changes(run: Run) -> list[str]:
-    new = run.new_columns
-    if new:
-        # A first run's own commit may just have taken them as left out on purpose.
-        new = unknown_columns(Dataflow.objects.get(pk=run.dataflow_id), new)
+    loads = run.dataflow.runs.filter(status=Run.Status.SUCCESS, ingested__gt=0)
+    if not loads.exclude(pk=run.pk).exists():
+        return []  # There is nothing yet for the source to have changed from.
     return [
-        *(f'the column "{name}" is new' for name in (*new, *run.added_columns)),
+        *(f'the column "{name}" is new' for name in (*run.new_columns, *run.added_columns)),
         *(f'the column "{name}" is missing' for name in run.vanished_columns),
         *(f'many values no longer fit the field "{name}"' for name in run.retyped_fields),
     ]
