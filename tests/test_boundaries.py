@@ -15,7 +15,7 @@ VIEWER = api.VIEWER | data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
 METHODS = ("get", "post", "put", "patch", "delete")
 
 
-def routes(resolver=None, namespace=None, kwargs=()):
+def routes(resolver=None, namespace="", kwargs=()):
     """Each route's name and URL arguments. tests/orgs/test_admin.py walks the admin."""
     for entry in (resolver or get_resolver()).url_patterns:
         own = (*kwargs, *entry.pattern.regex.groupindex)

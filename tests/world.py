@@ -6,11 +6,19 @@ from apps.dataflows.runs import start_dry_run
 from apps.dataflows.services import create_draft
 from apps.datasets.schemas import add_identity
 from apps.orgs.credentials import create_client, issue_token
+from apps.orgs.invitations import invite
 from apps.sources.accounts import create_account
 from apps.sources.selections import save_format, select
 from apps.sources.surveys import start_survey
 from forebay.engine.formats.base import Format
-from tests.factories import MEMBER_MAPPING, dataflow_from, members_csv, operator, run_to_end
+from tests.factories import (
+    MEMBER_MAPPING,
+    dataflow_from,
+    make_member,
+    members_csv,
+    operator,
+    run_to_end,
+)
 
 
 def api_headers(sandbox, preset="engineer"):
@@ -46,7 +54,15 @@ def populate(sandbox, s3):
     start_survey(drafted, actor=actor)
     s3.put(bucket, "loyalty/more.csv", members_csv(700, 300, first=1001))
     schema = dataflow.dataset.schema
+    member = make_member(sandbox, "viewer").user.memberships.get()
+    role = member.roles.get()
+    invitation, _ = invite(
+        sandbox.organisation, f"{role.public_id}@team.example", [role], by_email=False, actor=actor
+    )
     return SimpleNamespace(
+        member=member,
+        role=role,
+        invitation=invitation,
         account=account,
         dataflow=dataflow,
         draft=create_draft(drafted, "Draft", actor=actor),

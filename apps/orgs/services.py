@@ -1,10 +1,14 @@
 """Organisations, sandboxes and people."""
 
+from allauth.account.models import EmailAddress
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from apps.orgs.actors import Actor
-from apps.orgs.audit import save_change
+from apps.orgs.addresses import record_address
+from apps.orgs.audit import log_change, save_change
 from apps.orgs.models import Organisation, Role, Sandbox, User
 from apps.orgs.permissions import Preset
 
@@ -44,10 +48,41 @@ def create_organisation(organisation: Organisation, *, actor: Actor) -> Sandbox:
     return sandbox
 
 
+@transaction.atomic
 def update_profile(user: User, *, email: str, name: str, password: str = "") -> None:
-    """A person's change to their own details. A blank password keeps the current one."""
+    """A person's change to their own details. A new address counts as not confirmed."""
+    is_moved = email.strip().lower() != user.email
     user.email, user.name = email, name
+    save_change(Actor(user), user)
+    if is_moved:
+        record_address(user)
     if password:
-        validate_password(password, user)
-        user.set_password(password)
-    save_change(Actor(user), user, detail="Set a password" if password else "")
+        set_password(user, password)
+
+
+@transaction.atomic
+def set_password(user: User, password: str) -> None:
+    """Ends their other sessions, and a change of address that someone in one had begun."""
+    validate_password(password, user)
+    user.set_password(password)
+    save_change(Actor(user), user, detail="Set a password")
+    record_address(user)
+
+
+@transaction.atomic
+def ask_for_address(user: User, email: str) -> EmailAddress:
+    """The address to confirm. If it is a new one, the old one holds until then."""
+    email, current = email.strip().lower(), record_address(user)
+    if email == user.email:
+        return current
+    if User.objects.filter(email=email).exists():
+        raise ValidationError({"email": "Another account has this email address."})
+    return EmailAddress.objects.create(user=user, email=email)
+
+
+@transaction.atomic
+def clear_second_factor(user: User, *, actor: Actor) -> None:
+    """For someone who has lost both their device and their recovery codes."""
+    actor.require_operator()
+    if Authenticator.objects.filter(user=user).delete()[0]:
+        log_change(actor, "Update", user, "Turned off two-factor sign-in")

@@ -1,5 +1,6 @@
-from apps.orgs.models import AuditEntry
+from apps.orgs.filtersets import AuditFilterSet
 from apps.orgs.permissions import Permission
+from apps.orgs.selectors import audit_entries
 from apps.portal.base import Context, SandboxView
 
 
@@ -8,4 +9,7 @@ class AuditLog(SandboxView):
     template = section = "audit"
 
     def context(self) -> Context:
-        return self.paged(AuditEntry.objects.order_by("-pk"))
+        entries = audit_entries(self.sandbox.organisation, actor=self.actor)
+        found = AuditFilterSet(self.request.GET, entries)
+        # A filter that is refused must not look as if it had been applied.
+        return self.paged(found.qs if found.is_valid() else entries.none()) | {"form": found.form}

@@ -1,50 +1,27 @@
-"""Signing in and out, and a person's own details."""
+"""Where a person starts, and their own details."""
 
 from typing import Any, cast
 
+from allauth.account.adapter import get_adapter
+from allauth.core import ratelimit
+from allauth.mfa.utils import is_mfa_enabled
+from allauth.socialaccount.models import SocialAccount
 from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.forms import AuthenticationForm
-from django.contrib.auth.views import LoginView
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_GET, require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
 from apps.orgs.actors import Actor
-from apps.orgs.credentials import redeem_sign_in_link
+from apps.orgs.addresses import is_confirmed, pending_address
 from apps.orgs.models import User
-from apps.orgs.services import update_profile
+from apps.orgs.services import ask_for_address, update_profile
 from apps.portal.forms import Form
-
-FROM_LINK = "signed_in_by_link"
-
-
-class SignInForm(AuthenticationForm):
-    error_messages = {
-        **AuthenticationForm.error_messages,
-        "invalid_login": "That email and password do not match.",
-    }
-
-
-class SignIn(LoginView):
-    template_name = "portal/sign_in.html"
-    form_class = SignInForm
-
-    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        self.request.session.pop(FROM_LINK, None)
-        return super().form_valid(form)
-
-
-@require_GET
-def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
-    user = redeem_sign_in_link(secret)
-    if not user:
-        return render(request, "portal/link_spent.html", status=410)
-    login(request, user)
-    request.session[FROM_LINK] = True
-    return redirect("portal:start")
+from apps.portal.teams.signing_in import FROM_LINK, sign_in_options
 
 
 @login_required
@@ -56,7 +33,7 @@ def start(request: HttpRequest) -> HttpResponse:
 
 
 class ProfileForm(Form):
-    email = forms.EmailField(help_text="You sign in with it, and alerts go to it.")
+    email = forms.EmailField(max_length=254, help_text="You sign in with it, and alerts go to it.")
     name = forms.CharField(max_length=200, required=False)
     password = forms.CharField(
         label="New password",
@@ -91,15 +68,54 @@ class ProfileForm(Form):
 def profile(request: HttpRequest) -> HttpResponse:
     # A copy, so that a refused change does not show in the page's frame.
     user = User.objects.get(pk=cast(User, request.user).pk)
-    form = ProfileForm(request.POST or None, user, from_link=FROM_LINK in request.session)
+    if request.method == "POST" and (
+        refusal := ratelimit.consume_or_429(request, action="manage_email")
+    ):
+        return cast(HttpResponse, refusal)
+    pending = pending_address(user)
+    if request.POST.get("do") == "confirm" and user.email:
+        _confirm(request, user, pending.email if pending else user.email)
+        return redirect("portal:profile")
+    from_link = request.session.get(FROM_LINK) == user.pk
+    form = ProfileForm(request.POST or None, user, from_link=from_link)
+    facts = sign_in_options() | {
+        "pending": pending,
+        "is_confirmed": is_confirmed(user),
+        "has_second_factor": is_mfa_enabled(user),
+        "is_connected": SocialAccount.objects.filter(user=user).exists(),
+    }
     if form.is_valid():
-        given = form.cleaned_data
         with form.reporting():
-            update_profile(
-                user, email=given["email"], name=given["name"], password=given["password"]
-            )
-            request.user = user
-            update_session_auth_hash(request, user)
-            messages.success(request, "Your profile is saved.")
+            _save(request, user, form.cleaned_data)
             return redirect("portal:start")
-    return render(request, "portal/profile.html", {"form": form})
+    return render(request, "portal/profile.html", facts | {"form": form})
+
+
+def _save(request: HttpRequest, user: User, given: dict[str, str]) -> None:
+    email, password = given["email"].lower(), given["password"]
+    is_moving = email != user.email
+    # With no mail server, or no address yet to fall back on, the change cannot wait.
+    must_wait = is_moving and settings.FOREBAY_SENDS_EMAIL and bool(user.email)
+    with transaction.atomic():
+        update_profile(
+            user, email=user.email if must_wait else email, name=given["name"], password=password
+        )
+        if must_wait:
+            ask_for_address(user, email)
+    request.user = user
+    update_session_auth_hash(request, user)
+    messages.success(request, "Your profile is saved.")
+    if password:
+        request.session.pop(FROM_LINK, None)
+    if must_wait:
+        _confirm(request, user, email)
+    elif password and not is_moving:
+        get_adapter().send_notification_mail("account/email/password_changed", user)
+
+
+def _confirm(request: HttpRequest, user: User, email: str) -> None:
+    if not ratelimit.consume(request, action="confirm_email", key=email):
+        messages.error(request, f"A link was sent to {email} just now. Try again in three minutes.")
+        return
+    ask_for_address(user, email).send_confirmation(request)
+    messages.success(request, f"To confirm {email}, open the link that was sent to it.")

@@ -50,6 +50,11 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_q",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "forebay.admin_config.SingleSignOnConfig",
+    "allauth.socialaccount.providers.openid_connect",
 ]
 
 MIDDLEWARE = [
@@ -62,6 +67,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "apps.orgs.middleware.operator_scope",
 ]
 
@@ -126,10 +132,61 @@ if FOREBAY_SENDS_EMAIL:
 EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "Forebay <forebay@localhost>")
 
+CACHES = {
+    # allauth counts attempts to sign in here, so every process must see the same.
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "orgs_throttle",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    },
+    "process": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
+}
+
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("FOREBAY_PROXIES", 0)
+ACCOUNT_ADAPTER = "apps.portal.teams.adapters.AccountAdapter"
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = _url.scheme
+ACCOUNT_RATE_LIMITS = {"link": "30/m/ip"}
+ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
+# Signing in needs no confirmed address, since there may be no mail server.
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_CHANGE_EMAIL = True
+ACCOUNT_EMAIL_CONFIRMATION_AUTHENTICATED_REDIRECT_URL = "/profile/"
+ACCOUNT_EMAIL_NOTIFICATIONS = FOREBAY_SENDS_EMAIL
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Forebay] "
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+PASSWORD_RESET_TIMEOUT = 3600
+
+MFA_ADAPTER = "apps.portal.teams.adapters.TwoFactorAdapter"
+MFA_TOTP_ISSUER = "Forebay"
+MFA_TOTP_TOLERANCE = 1
+# Where it can be confirmed it must be, or a second factor could keep an address's owner out.
+MFA_ALLOW_UNVERIFIED_EMAIL = not FOREBAY_SENDS_EMAIL
+
+SOCIALACCOUNT_ADAPTER = "apps.portal.teams.adapters.SingleSignOnAdapter"
+# A link, since the content security policy lets no form lead to another site.
+SOCIALACCOUNT_LOGIN_ON_GET = True
+SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
+FOREBAY_OIDC_NAME = ""
+if _issuer := env.str("FOREBAY_OIDC_ISSUER", "").rstrip("/"):
+    FOREBAY_OIDC_NAME = env.str("FOREBAY_OIDC_NAME", "") or "single sign-on"
+    _provider = {
+        "provider_id": "sso",
+        "name": FOREBAY_OIDC_NAME,
+        "client_id": env.str("FOREBAY_OIDC_CLIENT_ID"),
+        "secret": env.str("FOREBAY_OIDC_CLIENT_SECRET"),
+        "settings": {"server_url": _issuer, "oauth_pkce_enabled": True},
+    }
+    SOCIALACCOUNT_PROVIDERS["openid_connect"] = {"APPS": [_provider]}
+
 # The job row is the truth, so django-q2 keeps no results and its own retry is out of reach.
 Q_CLUSTER = {
     "name": "forebay",
     "orm": "default",
+    "cache": "process",
     "workers": env.int("FOREBAY_WORKERS", 4),
     "queue_limit": 1,
     "poll": 0.05,

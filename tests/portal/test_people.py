@@ -35,7 +35,7 @@ def test_a_link_signs_in_once(client, user, sandbox):
 
 
 def test_only_the_right_password_signs_in_and_never_leads_to_another_site(client, user):
-    given = {"username": user.email.upper(), "next": "//elsewhere.example/"}
+    given = {"login": user.email.upper(), "next": "//elsewhere.example/"}
 
     assert "do not match" in client.post("/sign-in/", given | {"password": "wrong"}).text
     assert client.post("/sign-in/", given | {"password": PASSWORD}).url == "/"

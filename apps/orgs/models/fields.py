@@ -10,8 +10,9 @@ class OrderedJSONField(models.Field):
     def get_internal_type(self) -> str:
         return "TextField"
 
-    def from_db_value(self, value: str, *_: object) -> Any:
-        return json.loads(value)
+    def from_db_value(self, value: str | None, *_: object) -> Any:
+        # An outer join gives NULL even for a column that cannot hold it.
+        return None if value is None else json.loads(value)
 
     def get_prep_value(self, value: Any) -> str:
         return json.dumps(value)

@@ -1,0 +1,4 @@
+from apps.orgs.erasure import EraseSandboxes
+from apps.orgs.invitations import SendInvitation
+
+__all__ = ["EraseSandboxes", "SendInvitation"]
