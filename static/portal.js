@@ -52,6 +52,8 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelector(".is-invalid")?.focus();
 });
 
+document.addEventListener("htmx:afterSettle", showWhatApplies);
+
 document.addEventListener("change", ({ target }) => {
   showWhatApplies();
   if (target.type === "file" && target.files.length) {
@@ -61,9 +63,6 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("click", ({ target }) => {
-  for (const menu of document.querySelectorAll("details.menu[open]")) {
-    if (!menu.contains(target)) menu.open = false;
-  }
   const choice = target.closest("[data-inserts]");
   if (choice) insert(choice);
   if (target.dataset.sets) {

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
@@ -27,6 +27,7 @@ from apps.jobs.services import worker_is_alive
 from apps.orgs.actors import Actor, inside
 from apps.orgs.models import Resource, Sandbox, User
 from apps.orgs.permissions import Permission
+from apps.portal import paging
 
 M = TypeVar("M", bound=Model)
 Context = dict[str, Any]
@@ -40,11 +41,22 @@ _SECTIONS = (
     ("sources", "Sources", "plug", Permission.VIEW_SOURCES),
     ("dataflows", "Dataflows", "arrows-right-left", Permission.VIEW_SOURCES),
     ("runs", "Runs", "player-play", Permission.VIEW_SOURCES),
+    ("monitoring", "Monitoring", "chart-bar", Permission.MONITORING),
     ("datasets", "Datasets", "database", Permission.VIEW_DATASETS),
     ("schemas", "Schemas", "sitemap", Permission.VIEW_SCHEMAS),
     ("alerts", "Alerts", "bell", Permission.VIEW_ALERTS),
+    ("team", "Team", "users", Permission.VIEW_TEAM),
     ("audit", "Audit log", "history", Permission.VIEW_AUDIT),
 )
+_SECTION_NAMES = {name: label for name, label, *_ in _SECTIONS}
+
+
+class Tab(NamedTuple):
+    """For parts/tabs.html, which marks the one whose path is the page's."""
+
+    label: str
+    path: str
+    query: str = ""
 
 
 def path_to(sandbox: Sandbox, name: str, *resources: Resource) -> str:
@@ -111,6 +123,7 @@ class SandboxView(View):
             "sandboxes": self.actor.sandboxes(),
             "may": {permission.name: self.may(permission) for permission in Permission},
             "section": self.section,
+            "section_name": _SECTION_NAMES.get(self.section, self.section.capitalize()),
             "sections": [each[:3] for each in _SECTIONS if not each[3] or self.may(each[3])],
             "has_worker": worker_is_alive(),
             "version": self.version,
@@ -148,12 +161,8 @@ class SandboxView(View):
         return redirect(path_to(self.sandbox, name, *resources))
 
     def paged(self, rows: QuerySet[M], size: int = 50) -> Context:
-        """One page of rows, without counting them all."""
-        asked = self.request.GET.get("page", "")
-        number = max(1, int(asked)) if asked.isdecimal() and len(asked) < 10 else 1
-        found = list(rows[(number - 1) * size : number * size + 1])
-        later = number + 1 if len(found) > size else 0
-        return {"rows": found[:size], "previous_page": number - 1, "next_page": later}
+        """For a list that stays short. `lists.ListView` pages one of any length."""
+        return paging.by_number(rows, self.request.GET.get("page", ""), size)
 
 
 class Action(SandboxView):

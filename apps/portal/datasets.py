@@ -1,8 +1,8 @@
-"""Datasets: the list, one dataset, its download, and reverting a batch."""
+"""Datasets: the list, making one, its tabs, and its download."""
 
 import tempfile
 from functools import cached_property
-from typing import Any, cast, get_args
+from typing import Any, ClassVar, cast, get_args
 
 from django import forms
 from django.conf import settings
@@ -10,53 +10,178 @@ from django.core.exceptions import BadRequest
 from django.db.models import QuerySet
 from django.http import FileResponse, HttpResponse
 
+from apps.dataflows import selectors
 from apps.dataflows.models import Dataflow
-from apps.datasets.models import Batch, Dataset
-from apps.datasets.revert import revert_batch, revert_refusal
-from apps.datasets.services import preview_dataset, read_dataset
+from apps.datasets.descriptions import describe
+from apps.datasets.filtersets import BatchFilterSet, DatasetFilterSet, NamedFilterSet
+from apps.datasets.models import Batch, Dataset, Schema
+from apps.datasets.services import create_dataset, preview_dataset, read_dataset
+from apps.monitoring.selectors import sizes
 from apps.orgs.permissions import Permission
-from apps.portal.base import Context, SandboxView
-from apps.portal.forms import Form
+from apps.portal.base import Context, Needs, SandboxView, Tab, path_to
+from apps.portal.batches import batch_list, with_runs
+from apps.portal.charts import Chart, in_bytes
+from apps.portal.forms import NameForm
 from apps.portal.grids import Grid
+from apps.portal.lists import ListView
 from forebay.engine.errors import Failure
 from forebay.engine.export import ExportFormat, export
+from forebay.engine.schema.fields import EACH, NESTED, show_path
+
+FEEDERS_NAMED = 5
 
 
-def _datasets() -> QuerySet[Dataset]:
-    return Dataset.objects.select_related("schema", "table").order_by("name", "pk")
-
-
-class Datasets(SandboxView):
+class Datasets(ListView):
     get_needs = (Permission.VIEW_DATASETS,)
     template = section = "datasets"
+    filterset_class, shown_filters = DatasetFilterSet, ("search",)
+
+    def listed(self) -> QuerySet[Dataset]:
+        found = Dataset.objects.select_related("schema", "table").order_by("name")
+        return found.defer("schema__definition", "schema__document")
+
+
+class ChooseSchema(ListView):
+    get_needs = (Permission.MANAGE_DATASETS,)
+    template, section = "dataset_schema", "datasets"
+    filterset_class = NamedFilterSet
+
+    def listed(self) -> QuerySet[Schema]:
+        return Schema.objects.defer("definition", "document").order_by("name")
+
+
+class NewDatasetForm(NameForm):
+    key = forms.MultipleChoiceField(
+        label="Key (optional)",
+        help_text="The fields that name a record. With a key, a newer row replaces the record "
+        "that has the same one. Without, every row is added.",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+
+    def __init__(self, data: Any, schema: Schema) -> None:
+        super().__init__(data, initial={"name": schema.name})
+        paths = [
+            show_path(path)
+            for path, field in schema.root.walk()
+            if field.kind not in NESTED and EACH not in path
+        ]
+        self.offer("key", [(path, path) for path in paths])
+
+
+class AddDataset(SandboxView):
+    get_needs = post_needs = (Permission.MANAGE_DATASETS,)
+    template, section = "dataset_new", "datasets"
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.find(Schema.objects.all(), "schema")
 
     def context(self) -> Context:
-        return self.paged(_datasets())
+        return {"schema": self.schema}
+
+    def show(self) -> HttpResponse:
+        return self.page(form=NewDatasetForm(None, self.schema))
+
+    def submit(self) -> HttpResponse:
+        form = NewDatasetForm(self.request.POST, self.schema)
+        if form.is_valid():
+            with form.reporting():
+                made = create_dataset(schema=self.schema, **form.cleaned_data, actor=self.actor)
+                return self.go("dataset", made, saying="The dataset is created.")
+        return self.page(form=form)
 
 
 class DatasetView(SandboxView):
-    get_needs = (Permission.VIEW_DATASETS,)
+    get_needs: ClassVar[Needs] = (Permission.VIEW_DATASETS,)
     section = "datasets"
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.find(_datasets(), "dataset")
+        return self.find(Dataset.objects.select_related("schema", "table"), "dataset")
+
+    def heading(self) -> Context:
+        tabs = {"dataset": "Preview", "dataset-batches": "Batches", "dataset-size": "Size"}
+        if self.may(Permission.VIEW_SOURCES):
+            tabs["dataset-dataflows"] = "Dataflows"
+        feeders = Dataflow.objects.filter(target__dataset=self.dataset).order_by("name")
+        return {
+            "dataset": self.dataset,
+            "feeders": feeders.only("name", "public_id")[: FEEDERS_NAMED + 1],
+            "tabs": [Tab(tabs[name], path_to(self.sandbox, name, self.dataset)) for name in tabs],
+        }
 
 
 class DatasetPage(DatasetView):
-    template = "dataset"
+    template = "dataset_preview"
 
     def context(self) -> Context:
-        dataset = self.dataset
-        batches = dataset.batches.select_related("run_link__run").order_by("-pk")
-        context = self.paged(batches.defer("schema", "mapping"), 20) | {
-            "dataset": dataset,
-            "dataflows": Dataflow.objects.filter(target__dataset=dataset).order_by("name"),
-        }
         try:
-            return context | {"grid": Grid.of(preview_dataset(dataset, actor=self.actor))}
+            shown: Context = {"grid": Grid.of(preview_dataset(self.dataset, actor=self.actor))}
         except Failure as failure:
-            return context | {"preview_failure": failure.message}
+            shown = {"preview_failure": failure.message}
+        return self.heading() | shown
+
+
+class DatasetBatches(DatasetView, ListView):
+    template = "dataset_batches"
+    filterset_class, page_size = BatchFilterSet, 25
+
+    def listed(self) -> QuerySet[Batch]:
+        return batch_list().filter(dataset=self.dataset)
+
+    def context(self) -> Context:
+        page = super().context()
+        return page | self.heading() | {"rows": with_runs(page["rows"])}
+
+
+class DatasetSize(DatasetView, ListView):
+    template = "dataset_size"
+    default_period = "30d"
+
+    def context(self) -> Context:
+        rows, stored = zip(*sizes(self.dataset, self.period), strict=True)
+        table, period = self.dataset.table, self.period
+        charts = [
+            Chart("Rows held", table.rows, period, rows, note="now"),
+            Chart("Storage", table.size, period, stored, False, "now", in_bytes, in_bytes),
+        ]
+        return self.filter_bar() | self.heading() | {"charts": charts}
+
+
+class DatasetDataflows(DatasetView, ListView):
+    get_needs = (Permission.VIEW_DATASETS, Permission.VIEW_SOURCES)
+    template = "dataset_dataflows"
+
+    def listed(self) -> QuerySet[Dataflow]:
+        return selectors.dataflows().filter(target__dataset=self.dataset)
+
+    def context(self) -> Context:
+        page = super().context()
+        last_runs = selectors.last_runs(page["rows"])
+        rows = [(dataflow, last_runs.get(dataflow.pk)) for dataflow in page["rows"]]
+        return page | self.heading() | {"rows": rows}
+
+
+class EditDataset(DatasetView):
+    get_needs = post_needs = (Permission.MANAGE_DATASETS,)
+    template = "dataset_edit"
+
+    def edited(self) -> dict[str, str]:
+        return {"name": self.dataset.name, "description": self.dataset.description}
+
+    def context(self) -> Context:
+        return {"dataset": self.dataset, "form": NameForm(initial=self.edited())}
+
+    def submit(self) -> HttpResponse:
+        if stale := self.refuse_stale():
+            return stale
+        form = NameForm(self.request.POST)
+        if form.is_valid():
+            with form.reporting():
+                describe(self.dataset, **form.cleaned_data, actor=self.actor)
+                return self.go("dataset", self.dataset, saying="The dataset is saved.")
+        return self.page(form=form)
 
 
 class Download(DatasetView):
@@ -74,41 +199,3 @@ class Download(DatasetView):
             file.close()
             raise
         return FileResponse(file, as_attachment=True, filename=f"{dataset.slug}.{format}")
-
-
-class RevertForm(Form):
-    reload = forms.ChoiceField(
-        label="Load the same source data again?",
-        choices=[
-            ("yes", "Yes, the dataflow's next run takes these files again"),
-            ("no", "No, leave these files out unless they change"),
-        ],
-        widget=forms.RadioSelect,
-    )
-
-    def __init__(self, data: Any, batch: Batch) -> None:
-        super().__init__(data)
-        if batch.replays_id:
-            del self.fields["reload"]
-
-
-class Revert(SandboxView):
-    get_needs = post_needs = (Permission.MANAGE_DATASETS,)
-    template, section = "revert", "datasets"
-
-    @cached_property
-    def batch(self) -> Batch:
-        return self.find(Batch.objects.select_related("dataset"), "batch")
-
-    def context(self) -> Context:
-        batch = self.batch
-        return {"batch": batch, "refusal": revert_refusal(batch), "form": RevertForm(None, batch)}
-
-    def submit(self) -> HttpResponse:
-        form = RevertForm(self.request.POST, self.batch)
-        if form.is_valid():
-            again = form.cleaned_data.get("reload") == "yes"
-            with form.reporting():
-                revert_batch(self.batch, reload_source=again, actor=self.actor)
-                return self.go("dataset", self.batch.dataset, saying="The batch is reverted.")
-        return self.page(form=form)

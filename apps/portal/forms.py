@@ -45,6 +45,13 @@ class Form(forms.Form):
                 self.cleaned_data[name] = None
 
 
+class NameForm(Form):
+    name = forms.CharField(max_length=200)
+    description = forms.CharField(
+        required=False, max_length=2000, widget=forms.Textarea({"rows": 2})
+    )
+
+
 class JsonSchemaField(forms.CharField):
     widget = forms.Textarea(
         {

@@ -1,18 +1,26 @@
 """A sandbox's first page: is my data arriving?"""
 
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import F, Sum
+from django.db.models import F, Min, QuerySet, Sum
+from django.utils import timezone
 
-from apps.alerts.models import Incident
-from apps.dataflows import selectors
-from apps.dataflows.models import Dataflow
-from apps.datasets.replays import count_rows, open_files
-from apps.monitoring.selectors import totals
+from apps.alerts.models import Incident, Rule
+from apps.dataflows.models import Dataflow, Run
+from apps.datasets.models import Dataset
+from apps.datasets.models.batches import DIAGNOSTICS_LIFETIME
+from apps.datasets.replays import open_files
+from apps.monitoring import pulses, selectors
+from apps.monitoring.models import Pulse
+from apps.monitoring.periods import DAY, Period
+from apps.orgs.permissions import Permission
+from apps.portal import charts
 from apps.portal.base import ANY_MEMBER, Context, SandboxView
 from apps.portal.sources import S3, accounts
 
 WEEK = timedelta(days=7)
+SHOWN = 5
 
 
 class Home(SandboxView):
@@ -20,21 +28,68 @@ class Home(SandboxView):
     template = section = "home"
 
     def context(self) -> Context:
-        incidents = Incident.objects.filter(resolved_at=None).select_related("dataflow", "run")
-        dataflow = "batch__run_link__run__dataflow"
-        open_by_dataflow = (
-            open_files()
-            .filter(batch__run_link__isnull=False)
-            .values(flow_id=F(f"{dataflow}__public_id"), name=F(f"{dataflow}__name"))
-            .annotate(total=Sum("rows"))
+        week = Period.latest(7, DAY)
+        is_empty = not (
+            Dataflow.objects.exclude(state=Dataflow.State.DRAFT).exists()
+            or selectors.counts_in(week).exists()
         )
+        if is_empty:
+            return {
+                "is_empty": True,
+                "has_drafts": Dataflow.objects.exists(),
+                "accounts": accounts().filter(kind=S3),
+            }
+        context: Context = {}
+        if self.may(Permission.MONITORING):
+            summary = selectors.summarise(selectors.counts_in(week))
+            context["charts"] = charts.activity(summary, week)
+        if self.may(Permission.VIEW_SOURCES):
+            context |= self._health() | _open_rows()
+        if self.may(Permission.VIEW_ALERTS):
+            # A failure is listed with the failing dataflows, for those who see them.
+            listed = [Rule.FAILURE] if self.may(Permission.VIEW_SOURCES) else []
+            incidents = Incident.objects.filter(resolved_at=None).exclude(rule__in=listed)
+            latest = incidents.select_related("dataflow", "run").order_by("-updated_at")
+            context["incidents"] = self._first(latest)
+        return context
+
+    def _health(self) -> Context:
+        runs = Run.objects.select_related("dataflow").order_by("-created_at")
+        failing, late, silent = map(
+            self._first, (pulses.failing(), pulses.late_runs(), pulses.silent())
+        )
+        arrivals = Pulse.objects.filter(arrived_at__isnull=False).order_by("-arrived_at")
         return {
-            "open_rows": count_rows(open_files()),
-            "open_by_dataflow": open_by_dataflow.order_by("-total", "name")[:20],
-            "is_empty": not Dataflow.objects.exclude(state=Dataflow.State.DRAFT).exists(),
-            "has_drafts": Dataflow.objects.filter(state=Dataflow.State.DRAFT).exists(),
-            "accounts": accounts().filter(kind=S3),
-            "totals": totals(WEEK),
-            "rows": selectors.runs()[:10],
-            "incidents": incidents.order_by("-updated_at")[:20],
+            "failing": failing,
+            "late": late,
+            "silent": silent,
+            "overdue": late["count"] + silent["count"],
+            "arrived_at": arrivals.values_list("arrived_at", flat=True).first(),
+            "rows": runs[:SHOWN],
+            "shown": self.shown,
         }
+
+    @property
+    def shown(self) -> int:
+        return 1000 if "all" in self.request.GET else SHOWN
+
+    def _first(self, rows: QuerySet[Any]) -> Context:
+        count = rows.count()
+        return {"rows": list(rows[: self.shown]), "count": count, "more": count > self.shown}
+
+
+def _open_rows() -> Context:
+    holding = Dataset.objects.filter(quarantine__rows__gt=0).values("quarantine")
+    dataflow = "batch__run_link__run__dataflow"
+    found = list(
+        open_files()
+        .filter(table__in=holding)
+        .values(public_id=F(f"{dataflow}__public_id"), name=F(f"{dataflow}__name"))
+        .annotate(total=Sum("rows"), since=Min("batch__completed_at"))
+        .order_by("-total", "name")
+    )
+    for each in found:
+        expiry = each["since"] + DIAGNOSTICS_LIFETIME
+        each["expires_at"] = expiry if expiry < timezone.now() + WEEK else None
+    found.sort(key=lambda each: not each["expires_at"])
+    return {"open_rows": sum(each["total"] for each in found), "open_by_dataflow": found}

@@ -1,13 +1,25 @@
 from tests.routes import NOTHING, READS
 
 VIEWER = {
+    "portal:batch": READS,
     "portal:batch-revert": NOTHING,
     "portal:dataset": READS,
+    "portal:dataset-batches": READS,
+    "portal:dataset-dataflows": READS,
     "portal:dataset-download": READS,
+    "portal:dataset-edit": NOTHING,
+    "portal:dataset-size": READS,
     "portal:datasets": READS,
     "portal:home": READS,
+    "portal:monitoring": READS,
+    "portal:monitoring-batches": READS,
+    "portal:monitoring-dataflows": READS,
+    "portal:monitoring-runs": READS,
+    "portal:new-dataset": NOTHING,
     "portal:new-schema": NOTHING,
     "portal:schema": READS,
     "portal:schema-edit": NOTHING,
+    "portal:schema-new-dataset": NOTHING,
     "portal:schemas": READS,
+    "portal:search": READS,
 }

@@ -3,14 +3,17 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from django import forms, template
 from django.conf import settings
 from django.forms.utils import pretty_name
 from django.templatetags.static import static
+from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import capfirst
+from django.utils.timesince import timesince
 
 from apps.datasets import verdict
 from apps.orgs.models import Resource
@@ -28,7 +31,7 @@ _COLOURS = {
     **dict.fromkeys(("success", "enabled", "sent"), "green"),
     **dict.fromkeys(("running", "staging", "pending"), "blue"),
     "failed": "red",
-    "not_sent": "orange",
+    **dict.fromkeys(("not_sent", "late", "partial"), "orange"),
     "replay": "purple",
 }
 
@@ -39,9 +42,14 @@ def path(context: template.Context, name: str, *resources: Resource) -> str:
     return path_to(context["sandbox"], name, *resources)
 
 
+@cache
+def _sprite() -> str:
+    return static("vendor/tabler/icons.svg")
+
+
 @register.simple_tag
 def icon(name: str) -> str:
-    sprite = static("vendor/tabler/icons.svg")
+    sprite = _sprite()
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name
     )
@@ -51,6 +59,34 @@ def icon(name: str) -> str:
 def badge(state: str, label: str) -> str:
     colour = _COLOURS.get(state, "secondary")
     return format_html('<span class="badge bg-{}-lt">{}</span>', colour, label)
+
+
+@register.simple_tag
+def status(subject: Any) -> str:
+    """The badge of a run, a batch or a dataflow. A success says if it left rows behind."""
+    if not hasattr(subject, "status"):
+        return badge(subject.state, subject.get_state_display())
+    if subject.status == "success" and subject.failed:
+        return badge("partial", "Success with errors")
+    return badge(subject.status, subject.get_status_display())
+
+
+@register.simple_block_tag
+def empty_state(content: str, title: str, symbol: str = "search") -> str:
+    """What a card shows in place of rows. The block says what to do next."""
+    markup = '<div class="empty-state">{}<p class="h3">{}</p><div>{}</div></div>'
+    return format_html(markup, icon(symbol), title, content)
+
+
+@register.inclusion_tag("portal/parts/filter.html")
+def filter_field(bound: forms.BoundField) -> dict[str, Any]:
+    widget = bound.field.widget
+    is_check = isinstance(widget, forms.CheckboxInput)
+    style = "form-select" if isinstance(widget, forms.Select) else "form-control"
+    attrs: dict[str, Any] = {"class": "form-check-input" if is_check else style}
+    if isinstance(widget, forms.TextInput):
+        attrs |= {"placeholder": bound.label, "autocomplete": "off"}
+    return {"field": bound, "is_check": is_check, "control": bound.as_widget(attrs=attrs)}
 
 
 @register.simple_tag
@@ -124,8 +160,19 @@ def percent(value: float | Decimal) -> str:
 def moment(value: datetime | None) -> str:
     if not value:
         return "—"
-    shown = f"{value.day} {value:%b %Y, %H:%M} UTC"
-    return format_html('<time datetime="{}">{}</time>', value.isoformat(), shown)
+    return format_html('<time datetime="{}">{}</time>', value.isoformat(), _in_full(value))
+
+
+@register.filter
+def ago(value: datetime) -> str:
+    since = f"{timesince(value, depth=1)} ago"
+    shown = "just now" if timezone.now() - value < timedelta(minutes=1) else since
+    markup = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(markup, value.isoformat(), _in_full(value), shown)
+
+
+def _in_full(value: datetime) -> str:
+    return f"{value.day} {value:%b %Y, %H:%M} UTC"
 
 
 @register.filter

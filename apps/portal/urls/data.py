@@ -1,11 +1,23 @@
-from apps.portal import datasets, home, schemas
+from apps.portal import batches, datasets, home, monitoring, schemas, search
 
 IN_SANDBOX = (
     ("", home.Home, "home"),
+    ("search/", search.Search, "search"),
+    ("monitoring/", monitoring.BySource, "monitoring"),
+    ("monitoring/dataflows/", monitoring.ByDataflow, "monitoring-dataflows"),
+    ("monitoring/dataflows/<slug:dataflow>/", monitoring.ByRun, "monitoring-runs"),
+    ("monitoring/batches/", monitoring.ByBatch, "monitoring-batches"),
     ("datasets/", datasets.Datasets, "datasets"),
+    ("datasets/new/", datasets.ChooseSchema, "new-dataset"),
+    ("datasets/new/<slug:schema>/", datasets.AddDataset, "schema-new-dataset"),
     ("datasets/<slug:dataset>/", datasets.DatasetPage, "dataset"),
+    ("datasets/<slug:dataset>/batches/", datasets.DatasetBatches, "dataset-batches"),
+    ("datasets/<slug:dataset>/size/", datasets.DatasetSize, "dataset-size"),
+    ("datasets/<slug:dataset>/dataflows/", datasets.DatasetDataflows, "dataset-dataflows"),
+    ("datasets/<slug:dataset>/edit/", datasets.EditDataset, "dataset-edit"),
     ("datasets/<slug:dataset>/download/", datasets.Download, "dataset-download"),
-    ("batches/<slug:batch>/revert/", datasets.Revert, "batch-revert"),
+    ("batches/<slug:batch>/", batches.BatchPage, "batch"),
+    ("batches/<slug:batch>/revert/", batches.Revert, "batch-revert"),
     ("schemas/", schemas.Schemas, "schemas"),
     ("schemas/new/", schemas.AddSchema, "new-schema"),
     ("schemas/<slug:schema>/", schemas.SchemaPage, "schema"),
