@@ -51,7 +51,8 @@ class PortalMiddleware:
 
 
 def _is_portal(request: HttpRequest) -> bool:
-    return bool(request.resolver_match and request.resolver_match.namespace == "portal")
+    # allauth's pages have no namespace.
+    return bool(request.resolver_match and request.resolver_match.namespace in ("portal", ""))
 
 
 def _cause(error: Exception) -> str:
