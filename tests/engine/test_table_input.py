@@ -10,15 +10,17 @@ import pytest
 
 from forebay.engine.corrections import Cell
 from forebay.engine.drift import retyped_fields
-from forebay.engine.errors import Code, LoadError
+from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.extension import find_extension
 from forebay.engine.formats.base import POSITION, Format
 from forebay.engine.formats.preview import preview
 from forebay.engine.formats.tables import table_input
 from forebay.engine.lake import Lake
 from forebay.engine.load import dry_run, load, preview_mapping
+from forebay.engine.pipeline import Pipeline
 from forebay.engine.plan import Plan
 from forebay.engine.prep.mapping import by_name, check_mapping
+from forebay.engine.quarantine import failed_rows
 from forebay.engine.replay import replay, replay_plan
 from forebay.engine.schema.declared import exact_copies, schema_of
 from forebay.engine.schema.parse import parse_schema
@@ -215,6 +217,26 @@ def test_json_can_be_kept_whole_and_taken_apart_at_once(tmp_path):
     assert [row.values for row in done.failed()] == [{"doc": "[1]"}]
 
 
+def test_a_mapping_may_reach_into_known_columns_only():
+    root = parse_schema(obj(town=TEXT))
+
+    assert check_mapping([rule("doc.town", "town")], root, ["doc"], is_table=True)
+    with pytest.raises(DefinitionError, match='no column "dog"'):
+        check_mapping([rule("dog.town", "town")], root, ["doc"], is_table=True)
+
+
+def test_filter_and_warnings_keep_the_databases_spelling():
+    mapping = [rule("n", "n"), calculated("coalesce(d, null)", "d")]
+    plan = plan_for(obj(n=INTEGER, d=DATE), mapping)
+    plan = replace(plan, row_filter="n > 9", allows_warnings=True)
+    input = table({"n": "integer", "d": "date"}, [["9", None], ["10", "0000-00-00"]])
+
+    [verdict] = Pipeline(plan, {0: input}).verdicts()
+
+    assert (verdict.skipped.height, verdict.accepted["d"].to_list()) == (1, [None])
+    assert [row.values for row in failed_rows(verdict.warned)] == [{"n": None, "d": "0000-00-00"}]
+
+
 def test_rows_are_numbered_in_order_whichever_chunk_is_parsed_first(tmp_path):
     advanced_on, closed = set(), []
 
@@ -253,6 +275,11 @@ def test_a_chunk_that_fails_ends_the_load_and_the_scan(tmp_path):
     with pytest.raises(LoadError, match="was lost"):
         loaded(tmp_path, plan_for(obj(x=TEXT)), table_input("/s/t", 0, [column("text")], chunks))
     assert closed
+
+
+def test_a_table_cannot_be_read_as_a_file():
+    with pytest.raises(LoadError, match="is a table"):
+        preview(table({"x": "text"}), Format())
 
 
 def test_given_positions_are_kept(tmp_path):

@@ -10,6 +10,7 @@ from typing import NoReturn
 import polars as pl
 
 from forebay.engine.convert.sql import typed
+from forebay.engine.errors import Code, LoadError
 from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece, Wanted, refusal
 from forebay.engine.formats.columns import distinct_names, require_columns
 from forebay.engine.nesting import nulls
@@ -39,7 +40,7 @@ def table_input(path: str, size: int, columns: Sequence[SqlColumn], chunks: Chun
     """
 
     def no_bytes() -> NoReturn:
-        raise refusal(input, 'is a table, so the format\'s "kind" must be table.')
+        raise LoadError(Code.UNREADABLE_FILE, f"{path} is a table, not a file.", path=path)
 
     return TableInput(path, size, no_bytes, tuple(columns), chunks)
 

@@ -3,33 +3,29 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 import polars as pl
 
-from forebay.engine.dynamic import DYNAMIC
 from forebay.engine.errors import DefinitionError
 from forebay.engine.prep import containers, pairing, sql_values, values
 from forebay.engine.prep.fitting import fitted
 from forebay.engine.prep.functions.dates import as_date_time
+from forebay.engine.prep.paths import LONGEST, follow
 from forebay.engine.prep.program import MAX_VALUE_BYTES, Program
 from forebay.engine.prep.registry import look_up
 from forebay.engine.prep.sources import Readings
 from forebay.engine.prep.tree import Access, Call, Literal, Node, Reference, Steps, mistake, walk
 from forebay.engine.prep.values import Result, Value
-from forebay.engine.schema.fields import EACH, Field
+from forebay.engine.schema.fields import Field
 from forebay.engine.sql_text import label_of
 
 _LITERAL_TYPES = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
-_LONGEST = 2**31 - 1
 
 
 def _as_count(value: Value) -> Value | Result:
-    if isinstance(value.literal, int) and 0 <= value.literal <= _LONGEST:
+    if isinstance(value.literal, int) and 0 <= value.literal <= LONGEST:
         return value
-    return Result(
-        value.expr.clip(0, _LONGEST), {"a position or length is negative": value.expr < 0}
-    )
+    return Result(value.expr.clip(0, LONGEST), {"a position or length is negative": value.expr < 0})
 
 
 # By a parameter's kind, what is done to its argument.
@@ -148,7 +144,7 @@ class Compiler:
     def _descend(self, value: Value, steps: Steps, strict: bool = False) -> Value:
         if not steps:
             return value
-        return self._settle(_path(value.expr, value.dtype, steps, strict), [value])
+        return self._settle(follow(value.expr, value.dtype, steps, strict), [value])
 
     def _call(self, call: Call) -> Value:
         function = look_up(call)
@@ -238,28 +234,3 @@ class Compiler:
 
 def _is_volatile(node: Node) -> bool:
     return any(isinstance(each, Call) and look_up(each).volatile for each in walk(node))
-
-
-def _path(value: pl.Expr, dtype: object, steps: Steps, strict: bool) -> pl.Expr:
-    """What lies at `steps` below a value. A path that leads nowhere gives null."""
-    if not steps:
-        return value
-    if dtype == DYNAMIC:
-        below = partial(containers.below, steps, strict)
-        return value.map_batches(below, DYNAMIC, is_elementwise=True)
-    step, rest = steps[0], steps[1:]
-    if isinstance(dtype, pl.Map) and step == EACH:
-        return _path(value.map.values(), pl.List(dtype.value), steps, strict)
-    if isinstance(dtype, pl.List) and step == EACH:
-        return value.list.eval(_path(pl.element(), dtype.inner, rest, strict)) if rest else value
-    if isinstance(dtype, pl.List) and isinstance(step, int):
-        return _path(
-            value.list.get(min(step, _LONGEST), null_on_oob=True), dtype.inner, rest, strict
-        )
-    if isinstance(dtype, pl.Map) and isinstance(step, str):
-        return _path(value.map.get(step), dtype.value, rest, strict)
-    if isinstance(dtype, pl.Struct) and Value(value, dtype).is_nested:
-        for position, member in enumerate(dtype.fields):
-            if member.name == step:
-                return _path(value.struct[position], member.dtype, rest, strict)
-    return pl.when(value.is_null()).then(None)
