@@ -19,6 +19,7 @@ RULES = """
 hostssl all certified 127.0.0.1/32 cert
 host all guarded 127.0.0.1/32 scram-sha-256
 host all postgres 127.0.0.1/32 trust
+local all postgres trust
 """
 
 
@@ -157,6 +158,13 @@ def test_tenant_borrows_none_of_the_operators_credentials(cluster, tmp_path, mon
         assert "client certificate" in refusal(connector(cluster, user="certified").test).message
     assert connector(cluster).test() == []
     assert connector(cluster, Policy(trusted=True), user="guarded").find("/").is_folder
+
+
+def test_only_the_operator_may_use_a_socket(cluster):
+    values = {"host": str(cluster.folder), "tls": "off"}
+
+    assert connector(cluster, Policy(trusted=True), **values).test() == []
+    assert "socket's path" in refusal(connector(cluster, **values).test).message
 
 
 def test_prepared_transaction_counts_as_open(cluster):
