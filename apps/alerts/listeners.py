@@ -31,7 +31,7 @@ def judge_run(run: Run) -> None:
     limit = error_rate_limit(run.dataflow)
     too_many = is_over_threshold(run, limit)
     rate = (
-        f"{run.rejected:,} of {run.received - run.skipped:,} rows ({percent(run.error_rate)}) "
+        f"{run.rejected:,} of {run.judged:,} rows ({percent(run.error_rate)}) "
         f"were bad, above the alert threshold of {percent(limit)}."
     )
     told: set[int] = set()

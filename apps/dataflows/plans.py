@@ -36,6 +36,7 @@ def with_settings(plan: Plan, dataflow: Dataflow) -> Plan:
         diagnostics=dataflow.diagnostics or bool(dataflow.error_threshold),
         row_filter=dataflow.row_filter,
         allows_warnings=dataflow.allows_warnings,
+        key=dataflow.dataset.key if dataflow.target else plan.key,
     )
 
 

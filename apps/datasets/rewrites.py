@@ -1,10 +1,10 @@
 """Lets the rewrites of a table take turns, and writes files again without some of their rows."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from time import sleep
 from typing import Any, TypeVar
 
 import polars as pl
@@ -45,7 +45,7 @@ def rewriting(
     for number in itertools.count():
         while lease and not _is_free(table, lease, claim=number > 0):
             lease.touch()
-            time.sleep(_WAIT_SECONDS)
+            sleep(_WAIT_SECONDS)
         before, own = basis(), f"{folder}/rewrite-{number}"
         planned = plan(own)
         try:

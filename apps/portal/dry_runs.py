@@ -44,7 +44,7 @@ def dry_run_context(dataflow: Dataflow, plan: Plan | None, threshold: Decimal | 
 
 
 def _would_fail(report: DryRun, threshold: Decimal | None) -> bool:
-    count = InputCount(report.received, report.rejected, report.skipped)
+    count = InputCount(report.received, report.rejected, report.skipped, report.superseded)
     return is_over_threshold(Outcome(inputs={0: count}), threshold)
 
 

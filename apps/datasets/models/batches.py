@@ -52,10 +52,14 @@ class Counts(models.Model):
         abstract = True
 
     @property
+    def judged(self) -> int:
+        """The rows found good or bad. One that lost to another of its key was good."""
+        return self.received - self.skipped + self.superseded
+
+    @property
     def error_rate(self) -> float:
         """Bad rows as a percentage of the rows judged."""
-        judged = self.received - self.skipped + self.superseded
-        return 100 * self.rejected / judged if judged else 0
+        return 100 * self.rejected / self.judged if self.judged else 0
 
     @property
     def counts(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def retyped_fields(plan: Plan, outcome: Outcome) -> dict[str, str]:
     often = {
         fault.field
         for fault, rows in outcome.faults.items()
-        if fault.code is Code.TYPE and rows >= RETYPED_SHARE * (outcome.received - outcome.skipped)
+        if fault.code is Code.TYPE and rows >= RETYPED_SHARE * outcome.judged
     }
     if not often:
         return {}

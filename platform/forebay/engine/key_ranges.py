@@ -10,23 +10,24 @@ from forebay.engine.upsert import hash_keys
 
 # Keys whose hashes are held, at 8 bytes each. A longer load must rise, or be read back.
 MAX_HASHES = 8_000_000
-_PREFIX = 64
+_PREFIX = 64  # Characters of text that a range compares.
 
 
 class Range:
     """The lowest and highest value of each of a key's fields."""
 
     def __init__(self) -> None:
-        self._ends: list[pl.DataFrame] = []
+        self._ends: dict[str, list[Any]] = {}
 
     def add(self, keys: pl.DataFrame) -> None:
-        self._ends += [keys.min(), keys.max()]
+        for column in keys:
+            kind, values = _comparable(column)
+            ends = [values.min(), values.max(), *self._ends.get(column.name, [])[1:]]
+            ends = [end[:_PREFIX] if isinstance(end, str) else end for end in ends]
+            self._ends[column.name] = [kind, min(ends), max(ends)]
 
     def as_text(self) -> str:
-        if not self._ends:
-            return ""
-        ends = [_comparable(values) for values in pl.concat(self._ends)]
-        return json.dumps([[kind, values.min(), values.max()] for kind, values in ends])
+        return json.dumps(list(self._ends.values())) if self._ends else ""
 
 
 def may_hold(ranges: Sequence[str], keys: Iterable[pl.DataFrame]) -> list[bool]:
@@ -48,7 +49,7 @@ def _within(ranges: list[Any], keys: pl.Series) -> pl.Series:
     # A range that was noted before the field was widened may be in another order.
     known = [each if each and each[0] == kind else (kind, None, None) for each in ranges]
     lows, highs = (pl.Series([each[end] for each in known], dtype=values.dtype) for end in (1, 2))
-    values = values.sort()
+    values = (values.str.head(_PREFIX) if kind == "text" else values).sort()
     some = values.search_sorted(highs, side="right") > values.search_sorted(lows, side="left")
     return some | lows.is_null()
 
@@ -56,7 +57,7 @@ def _within(ranges: list[Any], keys: pl.Series) -> pl.Series:
 def _comparable(values: pl.Series) -> tuple[str, pl.Series]:
     """Text or whole numbers that keep the values' order, and the name of their kind."""
     if values.dtype == pl.String:
-        return "text", values.str.head(_PREFIX)
+        return "text", values
     if values.dtype.is_float():
         # NaN has no place in a range, so all doubles count as one.
         return "double", pl.zeros(len(values), pl.Int64, eager=True)

@@ -96,6 +96,10 @@ class Outcome:
     def superseded(self) -> int:
         return sum(count.superseded for count in self.inputs.values())
 
+    @property
+    def judged(self) -> int:
+        return self.received - self.skipped + self.superseded
+
 
 def total(outcomes: Sequence[Outcome]) -> Outcome:
     """The counts of several loads, as if they were one."""

@@ -55,17 +55,15 @@ def find_losses(
 def _losers(rows: pl.DataFrame, key: list[str], order: Order | None) -> pl.DataFrame:
     # Equal hashes only narrow the search. The values decide.
     rows = rows.filter(hash_keys(rows.select(key)).is_duplicated())
-    rows = rows.filter(pl.len().over(key) > 1)
     ranks = PLACE
     if order and rows.height:
         cursor, ranks = pl.col("cursor"), ["cursor", *PLACE]
         rows = rows.with_columns(cursor=order(rows.select(PLACE)))
         rows = rows.with_columns(pl.when(cursor.null_count().over(key) == 0).then(cursor))
     rows = rows.sort(ranks).with_row_index("rank")
-    winner = pl.col("rank").max().over(key)
-    return rows.with_columns(
-        to_file=pl.col(FILE).gather(winner), to_batch=pl.col(BATCH).gather(winner)
-    ).filter(pl.col("rank") != winner)
+    winners = rows.select(pl.col("rank").max().over(key)).to_series()
+    rows = rows.select(FILE, ROW, INPUT, to_file=rows[FILE][winners], to_batch=rows[BATCH][winners])
+    return rows.filter(winners != pl.int_range(rows.height, eager=True))
 
 
 def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:

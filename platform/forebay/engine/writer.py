@@ -1,6 +1,8 @@
 """Writes rows, in order, into Parquet files of bounded size."""
 
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, BinaryIO, Self, cast
@@ -23,6 +25,7 @@ GROUP_ROWS = 50_000
 GROUP_BYTES = 32 * 2**20
 # Column chunks in one file. The writer holds the metadata of each until it closes.
 MAX_CHUNKS = 50_000
+_FINISHERS = 4
 
 
 class Writer:
@@ -48,7 +51,11 @@ class Writer:
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
         self._schema: pa.Schema | None = None
+        self._encodings: dict[str, Any] = {}
         self._file: _File | None = None
+        # The wait for each file to be durable would add up, with many small ones.
+        self._pool = ThreadPoolExecutor(_FINISHERS, thread_name_prefix="forebay-sync")
+        self._finishing: deque[Future[StoredFile]] = deque()
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +66,9 @@ class Writer:
         try:
             if error is None:
                 self._finish_file()
+                self.files += [file.result() for file in self._finishing]
         finally:
+            self._pool.shutdown()
             if self._file:
                 self._file.abandon()
 
@@ -69,7 +78,7 @@ class Writer:
         table = _to_arrow(rows) if isinstance(rows, pl.DataFrame) else rows
         if table.schema != self._schema:
             self._finish_file()
-            self._schema = table.schema
+            self._schema, self._encodings = table.schema, {}
         while self._file_rows and len(table) >= (room := self._file_rows - self._rows_in_file()):
             self._waiting.append(table.slice(0, room))
             self._finish_file()
@@ -92,8 +101,10 @@ class Writer:
         table = pa.concat_tables(self._waiting)
         self._waiting, self._waiting_bytes = [], 0
         if self._file is None:
-            key = self._key_of(len(self.files))
-            options = _encodings(table) | self._options_of(key)
+            key = self._key_of(len(self.files) + len(self._finishing))
+            if not (self._file_rows and self._encodings):
+                self._encodings = _encodings(table)
+            options = self._encodings | self._options_of(key)
             self._file = _File(self._lake, key, table.schema, options)
         self._file.append(table)
         if self._key:
@@ -103,8 +114,10 @@ class Writer:
     def _finish_file(self) -> None:
         self._flush()
         if self._file:
-            self.files.append(self._file.finish())
+            self._finishing.append(self._pool.submit(self._file.finish))
             self._file = None
+            if len(self._finishing) > _FINISHERS:
+                self.files.append(self._finishing.popleft().result())
 
 
 def _encodings(table: pa.Table) -> dict[str, Any]:
