@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 from apps.dataflows.runs import start_dry_run
 from apps.dataflows.services import create_draft
-from apps.datasets.schemas import add_identity
+from apps.datasets.models import FieldGroup
+from apps.datasets.schemas import add_identity, save_field_group
 from apps.orgs.credentials import create_client, issue_token
 from apps.orgs.invitations import invite
 from apps.sources.accounts import create_account
@@ -59,7 +60,11 @@ def populate(sandbox, s3):
     invitation, _ = invite(
         sandbox.organisation, f"{role.public_id}@team.example", [role], by_email=False, actor=actor
     )
+    fields = {"properties": {"city": {"type": "string"}}}
+    group = FieldGroup(sandbox=sandbox, name="Address", definition=fields)
+    save_field_group(group, actor=actor)
     return SimpleNamespace(
+        group=group,
         member=member,
         role=role,
         invitation=invitation,
