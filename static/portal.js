@@ -76,7 +76,9 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("submit", (event) => {
   const { dataset } = event.target;
-  if (dataset.sent || (dataset.confirm && !confirm(dataset.confirm))) return event.preventDefault();
+  if (event.target.getAttribute("method") !== "post") return;
+  const question = event.submitter?.dataset.confirm ?? dataset.confirm;
+  if (dataset.sent || (question && !confirm(question))) return event.preventDefault();
   // A double click must not send a form twice. A download leaves the page open, so the hold lapses.
   dataset.sent = "yes";
   setTimeout(() => delete dataset.sent, 2000);

@@ -6,7 +6,7 @@ from itertools import pairwise
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.dataflows.models import Dataflow, Run
+from apps.dataflows.models import Dataflow, Run, Schedule
 from apps.jobs.models import Job
 from apps.monitoring.models import HourlyCount, Pulse
 from apps.monitoring.periods import HOUR, floor
@@ -57,6 +57,14 @@ def failing() -> QuerySet[Pulse]:
 def silent() -> QuerySet[Pulse]:
     overdue = _watched().filter(failed_run=None, silent_after__lt=timezone.now())
     return overdue.order_by("-silent_after")
+
+
+def missed_schedules() -> QuerySet[Schedule]:
+    """Those whose run should have been queued long ago, as when no worker is running."""
+    missed = Schedule.objects.filter(
+        next_at__lt=timezone.now() - LONGEST_WAIT, dataflow__state=Dataflow.State.ENABLED
+    )
+    return missed.select_related("dataflow").order_by("next_at")
 
 
 def late_runs() -> QuerySet[Run]:

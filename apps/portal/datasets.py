@@ -7,6 +7,7 @@ from typing import Any, ClassVar, cast, get_args
 from django import forms
 from django.conf import settings
 from django.core.exceptions import BadRequest
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import FileResponse, HttpResponse
 
@@ -15,7 +16,8 @@ from apps.dataflows.models import Dataflow
 from apps.datasets.descriptions import describe
 from apps.datasets.filtersets import BatchFilterSet, DatasetFilterSet, NamedFilterSet
 from apps.datasets.models import Batch, Dataset, Schema
-from apps.datasets.services import create_dataset, preview_dataset, read_dataset
+from apps.datasets.schemas import have_records
+from apps.datasets.services import create_dataset, preview_dataset, read_dataset, set_key
 from apps.monitoring.selectors import sizes
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context, Needs, SandboxView, Tab, path_to
@@ -50,7 +52,7 @@ class ChooseSchema(ListView):
         return Schema.objects.defer("definition", "document").order_by("name")
 
 
-class NewDatasetForm(NameForm):
+class DatasetForm(NameForm):
     key = forms.MultipleChoiceField(
         label="Key (optional)",
         help_text="The fields that name a record. With a key, a newer row replaces the record "
@@ -59,8 +61,8 @@ class NewDatasetForm(NameForm):
         widget=forms.CheckboxSelectMultiple,
     )
 
-    def __init__(self, data: Any, schema: Schema) -> None:
-        super().__init__(data, initial={"name": schema.name})
+    def __init__(self, data: Any, schema: Schema, initial: Context | None = None) -> None:
+        super().__init__(data, initial=initial)
         paths = [
             show_path(path)
             for path, field in schema.root.walk()
@@ -81,10 +83,10 @@ class AddDataset(SandboxView):
         return {"schema": self.schema}
 
     def show(self) -> HttpResponse:
-        return self.page(form=NewDatasetForm(None, self.schema))
+        return self.page(form=DatasetForm(None, self.schema, {"name": self.schema.name}))
 
     def submit(self) -> HttpResponse:
-        form = NewDatasetForm(self.request.POST, self.schema)
+        form = DatasetForm(self.request.POST, self.schema)
         if form.is_valid():
             with form.reporting():
                 made = create_dataset(schema=self.schema, **form.cleaned_data, actor=self.actor)
@@ -167,20 +169,31 @@ class EditDataset(DatasetView):
     get_needs = post_needs = (Permission.MANAGE_DATASETS,)
     template = "dataset_edit"
 
-    def edited(self) -> dict[str, str]:
-        return {"name": self.dataset.name, "description": self.dataset.description}
+    def edited(self) -> Context:
+        return {name: getattr(self.dataset, name) for name in ("name", "description", "key")}
+
+    def form(self, data: Any) -> DatasetForm:
+        form = DatasetForm(data, self.dataset.schema, self.edited())
+        if have_records(Dataset.objects.filter(pk=self.dataset.pk)):
+            del form.fields["key"]
+        return form
 
     def context(self) -> Context:
-        return {"dataset": self.dataset, "form": NameForm(initial=self.edited())}
+        return {"dataset": self.dataset, "form": self.form(None)}
 
     def submit(self) -> HttpResponse:
         if stale := self.refuse_stale():
             return stale
-        form = NameForm(self.request.POST)
+        form = self.form(self.request.POST)
         if form.is_valid():
-            with form.reporting():
-                describe(self.dataset, **form.cleaned_data, actor=self.actor)
-                return self.go("dataset", self.dataset, saying="The dataset is saved.")
+            dataset, given = self.find(Dataset.objects.all(), "dataset"), form.cleaned_data
+            with form.reporting(), transaction.atomic():
+                # A first load may have hidden the key since the form was shown.
+                key = given.get("key", self.request.POST.getlist("key") or dataset.key)
+                if set(key) != set(dataset.key):
+                    set_key(dataset, key, actor=self.actor)
+                describe(dataset, given["name"], given["description"], actor=self.actor)
+                return self.go("dataset", dataset, saying="The dataset is saved.")
         return self.page(form=form)
 
 

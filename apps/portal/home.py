@@ -55,15 +55,19 @@ class Home(SandboxView):
 
     def _health(self) -> Context:
         runs = Run.objects.select_related("dataflow").order_by("-created_at")
-        failing, late, silent = map(
-            self._first, (pulses.failing(), pulses.late_runs(), pulses.silent())
-        )
         arrivals = Pulse.objects.filter(arrived_at__isnull=False).order_by("-arrived_at")
-        return {
-            "failing": failing,
-            "late": late,
-            "silent": silent,
-            "overdue": late["count"] + silent["count"],
+        # A dataflow is listed once, with the cause that explains the others.
+        late_runs, missed = pulses.late_runs(), pulses.missed_schedules()
+        held_up = late_runs.values("dataflow")
+        silent = pulses.silent().exclude(dataflow__in=held_up)
+        overdue = {
+            "late": self._first(late_runs),
+            "missed": self._first(missed.exclude(dataflow__in=held_up)),
+            "silent": self._first(silent.exclude(dataflow__in=missed.values("dataflow"))),
+        }
+        return overdue | {
+            "failing": self._first(pulses.failing()),
+            "overdue": sum(each["count"] for each in overdue.values()),
             "arrived_at": arrivals.values_list("arrived_at", flat=True).first(),
             "rows": runs[:SHOWN],
             "shown": self.shown,
@@ -75,7 +79,7 @@ class Home(SandboxView):
 
     def _first(self, rows: QuerySet[Any]) -> Context:
         count = rows.count()
-        return {"rows": list(rows[: self.shown]), "count": count, "more": count > self.shown}
+        return {"rows": rows[: self.shown], "count": count, "more": count > self.shown}
 
 
 def _open_rows() -> Context:

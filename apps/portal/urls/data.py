@@ -1,4 +1,5 @@
-from apps.portal import batches, datasets, home, monitoring, schemas, search
+from apps.portal import batches, datasets, home, monitoring, search
+from apps.portal.schemas import editor, groups, pages
 
 IN_SANDBOX = (
     ("", home.Home, "home"),
@@ -18,8 +19,15 @@ IN_SANDBOX = (
     ("datasets/<slug:dataset>/download/", datasets.Download, "dataset-download"),
     ("batches/<slug:batch>/", batches.BatchPage, "batch"),
     ("batches/<slug:batch>/revert/", batches.Revert, "batch-revert"),
-    ("schemas/", schemas.Schemas, "schemas"),
-    ("schemas/new/", schemas.AddSchema, "new-schema"),
-    ("schemas/<slug:schema>/", schemas.SchemaPage, "schema"),
-    ("schemas/<slug:schema>/edit/", schemas.EditSchema, "schema-edit"),
+    ("schemas/", pages.Schemas, "schemas"),
+    ("schemas/new/", pages.AddSchema, "new-schema"),
+    ("schemas/<slug:schema>/", editor.SchemaPage, "schema"),
+    ("schemas/<slug:schema>/settings/", pages.SchemaSettings, "schema-settings"),
+    ("schemas/<slug:schema>/edit/", pages.EditSchema, "schema-edit"),
+    ("schemas/<slug:schema>/delete/", pages.DeleteSchema, "schema-delete"),
+    ("field-groups/", groups.FieldGroups, "field-groups"),
+    ("field-groups/new/", groups.AddFieldGroup, "new-field-group"),
+    ("field-groups/<slug:group>/", editor.FieldGroupPage, "field-group"),
+    ("field-groups/<slug:group>/rename/", groups.RenameFieldGroup, "field-group-rename"),
+    ("field-groups/<slug:group>/delete/", groups.DeleteFieldGroup, "field-group-delete"),
 )
