@@ -51,10 +51,9 @@ def insert(template, rows):
 
 def make_dataflows(sandbox, count, folder):
     """The first is real, and has run. The others are modelled on it."""
-    from tests import factories
-
     from apps.datasets.schemas import create_schema
     from apps.sources.models import Account, Selection
+    from tests import factories
 
     folder.mkdir()
     lines = [",".join(SCHEMA["properties"]), *(f"m{n}{f',{n}' * 11}" for n in range(10_000))]
@@ -225,10 +224,10 @@ def main():
     from django.core.management import call_command
     from django.db import transaction
     from django.test import Client
-    from tests import factories
 
     from apps.orgs.actors import inside
     from apps.orgs.models import Sandbox
+    from tests import factories
 
     call_command("migrate", verbosity=0)
     if not (sandbox := Sandbox.objects.first()):

@@ -5,7 +5,6 @@ import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
-
 from django.utils import timezone
 
 from apps.datasets.descriptions import describe
