@@ -56,7 +56,7 @@ def update_dataflow(
         actor.require(Permission.MANAGE_SCHEMAS, dataflow.sandbox)
     if "row_filter" in changed and changes["row_filter"]:
         with refusals():
-            check_filter(changes["row_filter"], columns)
+            check_filter(changes["row_filter"], columns, is_table=dataflow.selection.is_table)
     for name in changed:
         setattr(dataflow, name, changes[name])
     if changed:
@@ -114,7 +114,8 @@ def set_mapping(
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     dataflow.refresh_from_db(from_queryset=Dataflow.objects.select_for_update())
     with refusals():
-        checked = check_mapping(rules, dataflow.dataset.schema.root, columns)
+        root, is_table = dataflow.dataset.schema.root, dataflow.selection.is_table
+        checked = check_mapping(rules, root, columns, is_table=is_table)
     current = dataflow.mapping
     if current and (current.rules, current.mapping.is_automatic) == (checked, automatic):
         return

@@ -117,7 +117,7 @@ class IncrementFeed(TableFeed):
         )
         self.stack.callback(self.increment.close)
         self.is_fresh = not stored
-        self.is_reconciled = not self.asked and (not stored or self._is_due())
+        self.is_reconciled = not self.asked and (not stored or self._is_due(stored))
         if self.asked or (stored and self.is_reconciled):
             self.increment.reconcile(store.history(before, is_fresh=not stored))
             self._find_deleted()
@@ -135,7 +135,8 @@ class IncrementFeed(TableFeed):
     def _advance(self, before: Position, gauge: Gauge, *, is_first: bool) -> Position:
         after = gauge.advance(before, self.dataflow.look_back, is_first=is_first)
         hashed = spellings(self.query.columns) | before.delta | before.identity
-        return replace(after, hashed=hashed, reloaded=tuple(self.store.forgotten))
+        reloaded, condition = tuple(self.store.forgotten), self.query.condition
+        return replace(after, hashed=hashed, reloaded=reloaded, condition=condition)
 
     def _asked(self) -> Bounds | None:
         start, end, zone = self.run.asked_from, self.run.asked_until, self.query.time_zone
@@ -146,11 +147,13 @@ class IncrementFeed(TableFeed):
             as_delta(end, self.delta, zone, up=True) if end else None,
         )
 
-    def _is_due(self) -> bool:
+    def _is_due(self, stored: Position) -> bool:
         last = self.store.reconciled_at
         is_daily = self.dataflow.reconciles and bool(self.key)
         is_stale = not last or timezone.now() - last >= RECONCILE_EVERY
-        return self.run.is_reconciliation or self.store.is_behind or (is_daily and is_stale)
+        # A wider condition has older rows too.
+        is_behind = self.store.is_behind or stored.condition != self.query.condition
+        return self.run.is_reconciliation or is_behind or (is_daily and is_stale)
 
     def _find_deleted(self) -> None:
         differences = self.increment.differences

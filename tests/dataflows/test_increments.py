@@ -11,6 +11,7 @@ from apps.dataflows.increments import position_of, set_loading
 from apps.dataflows.models import Schedule
 from apps.dataflows.runs import confirm_empty, retry_run, start_dry_run
 from apps.datasets.revert import revert_batch
+from apps.sources.tables import choose_rows
 from forebay.connectors import cursor
 from tests.dataflows.tables import NOW, Orders, ago
 from tests.factories import finished, operator
@@ -286,6 +287,18 @@ def test_reverted_batch_is_loaded_again_only_if_asked(sandbox, postgresql, prima
     orders.run(), orders.run()
 
     assert orders.ids == ids
+
+
+def test_wider_condition_brings_in_older_rows(pg_orders):
+    orders = pg_orders
+    orders.add(1, ago(days=9), sku="ink"), orders.add(2, ago(days=1))
+    choose_rows(orders.follow().dataflow.selection, [], 'sku == "pen"', actor=operator())
+    orders.run()
+    choose_rows(orders.dataflow.selection, [], "", actor=operator())
+
+    run = orders.run()
+
+    assert (run.rows_missed, orders.ids) == (1, [1, 2])
 
 
 def test_resync_replaces_the_rows_and_can_be_reverted(pg_orders):

@@ -35,6 +35,7 @@ class Position:
     since: Delta | None = None  # With backfill off, earlier rows are not wanted.
     # Of an integer column: where the floor could be, as of each recent run.
     marks: tuple[tuple[datetime, int], ...] = ()
+    condition: str = ""  # The filter that the rows below the floor were read with.
     resynced_by: int | None = None  # The batch that replaced everything before it.
     reloaded: tuple[int, ...] = ()  # Reverted batches whose rows have been loaded again.
 
@@ -83,7 +84,7 @@ def as_delta(moment: datetime, column: SqlColumn, zone: str, *, up: bool = False
     wall = moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None, fold=0)
     if column.kind is SqlKind.LOCAL_TIME:
         return wall
-    return wall.date() + _DAY if up and wall.time() else wall.date()
+    return wall.date() + _DAY if up and wall.time() != time() else wall.date()
 
 
 def later(*bounds: Delta | None) -> Delta | None:
