@@ -28,7 +28,9 @@ INLINE_BACKOFF = (1, 2, 4)
 _DATABASE_AWAY = (OperationalError, InterfaceError)
 
 
-def enqueue(kind: type[JobKind], subject_id: int, *, sandbox_id: int, inline: bool = False) -> Job:
+def enqueue(
+    kind: type[JobKind], subject_id: int, *, sandbox_id: int | None, inline: bool = False
+) -> Job:
     """Call it in the transaction that causes the job. An inline job is left to `run_inline`."""
     job = Job(kind=kind.name, subject_id=subject_id, sandbox_id=sandbox_id, is_inline=inline)
     job.max_attempts = len(_backoff(job)) + 1
@@ -78,8 +80,9 @@ def execute(job_id: int) -> None:
     except Failure as failure:
         fail(failure)
     except _DATABASE_AWAY:
-        logger.warning("%s could not use the database", job, exc_info=True)
+        logger.warning("%s could not use the database", job, exc_info=not job.is_inline)
         fail(Failure("Forebay could not use its own database.", passing=True))
+        _patiently(lambda: _sweep_after(job))
     except Exception as error:
         logger.exception("%s met an unexpected error", job)
         message = f"Forebay met an unexpected {type(error).__name__}. The server's log has more."
@@ -111,11 +114,15 @@ def reap() -> None:
         else:
             continue
         _fail(job, lost, failure)
-        if job.subject_id is not None:
-            # The sweepers then take its files now, rather than at their next turn.
-            schedule_periodic()
-            sweeps = Job.objects.filter(state=Job.State.QUEUED, subject_id=None)
-            sweeps.filter(kind__in=_errands()).update(due_at=timezone.now())
+        _sweep_after(job)
+
+
+def _sweep_after(job: Job) -> None:
+    """An attempt that could not clean up has its files swept now, not at the sweepers' turn."""
+    if job.subject_id is not None:
+        schedule_periodic()
+        sweeps = Job.objects.filter(state=Job.State.QUEUED, subject_id=None, kind__in=_errands())
+        sweeps.update(due_at=timezone.now())
 
 
 def schedule_periodic() -> None:
