@@ -1,14 +1,16 @@
 from django.contrib import admin
 
 from apps.alerts import models
-from apps.orgs.admin_bases import InSandbox
+from apps.orgs.admin_bases import InSandbox, named_by
 
-admin.site.register([models.Subscription, models.Threshold], InSandbox)
+admin.site.register(models.Subscription, named_by("user", "dataflow"))
+admin.site.register(models.Threshold, named_by("dataflow"))
 
 
 @admin.register(models.Incident)
 class IncidentAdmin(InSandbox):
-    list_display = ["__str__", "created_at", "resolved_at", "occurrences"]
+    list_display = ["__str__", "dataflow", "created_at", "resolved_at", "occurrences"]
+    named_by = ("dataflow",)
     list_filter = ["rule"]
 
 
@@ -16,3 +18,5 @@ class IncidentAdmin(InSandbox):
 class DeliveryAdmin(InSandbox):
     list_display = ["__str__", "user", "state", "note", "created_at"]
     list_filter = ["state"]
+    search_fields = ["user__email"]
+    named_by = ("incident",)

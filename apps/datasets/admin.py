@@ -22,7 +22,7 @@ class DatasetAdmin(InSandbox):
 @admin.register(models.Batch)
 class BatchAdmin(InSandbox):
     list_display = ["public_id", "dataset", "status", "received", "ingested", "failed"]
-    list_filter = ["status"]
+    list_filter = ["status", "created_at"]
 
 
 @admin.register(models.Table)
@@ -32,4 +32,7 @@ class TableAdmin(InSandbox):
 
 @admin.register(models.DataFile)
 class DataFileAdmin(InSandbox):
-    list_display = ["key", "rows", "size", "added_in", "removed_in"]
+    list_display = ["key", "table", "rows", "size", "added_in", "removed_in"]
+    search_fields = ["key"]
+    # It holds values from rows.
+    exclude = ["key_range"]

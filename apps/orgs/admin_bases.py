@@ -1,14 +1,24 @@
 """What the admin's pages share."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import models
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.text import capfirst
 
+from apps.jobs.scope import scope
 from apps.orgs.actors import Actor
 from apps.orgs.audit import log_change, save_change
 from apps.orgs.models import User
+from forebay.engine.errors import Failure
+
+# Who made or changed a row. Lists by these would bury the links that matter.
+_AUTHORS = ("updated_by", "updated_client", "created_by", "created_client")
 
 
 def actor_of(request: HttpRequest) -> Actor:
@@ -16,10 +26,94 @@ def actor_of(request: HttpRequest) -> Actor:
     return Actor(request.user)
 
 
-class ReadOnly(admin.ModelAdmin):  # type: ignore[type-arg]
-    """For rows that only the services may write, since an edit could corrupt a dataset."""
+def service_action(description: str, service: Callable[..., object]) -> Any:
+    """An action that calls `service(row, actor=...)` for each row, in that row's sandbox."""
+
+    def action(page: "Linked", request: HttpRequest, rows: models.QuerySet[Any]) -> None:
+        done = 0
+        for row in rows:
+            try:
+                with scope(getattr(row, "sandbox_id", None)):
+                    service(row, actor=actor_of(request))
+                done += 1
+            except (ValidationError, PermissionDenied, Failure) as error:
+                cause = " ".join(getattr(error, "messages", [str(error)]))
+                page.message_user(request, f"{row}: {cause}", messages.ERROR)
+        if done:
+            page.message_user(request, f"{description}: done for {done}.")
+
+    action.__name__ = description.lower().replace(" ", "_")
+    return admin.action(description=description)(action)
+
+
+def _address(model: type[models.Model], page: str, *args: object) -> str:
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=args)
+
+
+def _link_column(field: "models.Field[Any, Any]") -> Any:
+    @admin.display(description=field.verbose_name)
+    def column(row: models.Model) -> str:
+        if (other := getattr(row, field.name)) is None:
+            return "-"
+        return format_html('<a href="{}">{}</a>', _address(type(other), "change", other.pk), other)
+
+    return column
+
+
+class Linked(admin.ModelAdmin):  # type: ignore[type-arg]
+    """A list links to the rows that it names, in a fixed number of queries, and a row's page to
+    the lists that name it."""
 
     show_full_result_count = False
+    list_per_page = 50
+    list_select_related = ()
+    # The relations that the model's __str__ reads.
+    named_by: tuple[str, ...] = ()
+
+    def columns(self) -> list[Any]:
+        return list(self.list_display)
+
+    def get_list_display(self, request: HttpRequest) -> list[Any]:
+        relations = {field.name: field for field in self.opts.fields if field.is_relation}
+        first, *rest = self.columns()
+        return [first, *(_link_column(relations[c]) if c in relations else c for c in rest)]
+
+    def get_queryset(self, request: HttpRequest) -> models.QuerySet[Any]:
+        relations = {field.name for field in self.opts.fields if field.is_relation}
+        shown = {str(column).split("__")[0] for column in self.columns()} & relations
+        return super().get_queryset(request).prefetch_related(*self._paths(*shown, *self.named_by))
+
+    def _paths(self, *names: str) -> Iterator[str]:
+        for name in names:
+            other: Any = self.admin_site._registry[self.opts.get_field(name).related_model]
+            yield name
+            yield from (f"{name}__{path}" for path in other._paths(*other.named_by))
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return (*self.readonly_fields, "related") if obj else ()
+
+    @admin.display(description="See also")
+    def related(self, row: models.Model) -> str:
+        links = []
+        for each in self.opts.get_fields(include_hidden=True):
+            if isinstance(each, models.ManyToOneRel) and each.field.name not in _AUTHORS:
+                model = each.field.model
+                if self.admin_site.is_registered(model):
+                    query = f"{_address(model, 'changelist')}?{each.field.name}={row.pk}"
+                    label = capfirst(str(model._meta.verbose_name_plural))
+                    is_plain = each.field.name == self.opts.model_name
+                    links.append(
+                        (query, label if is_plain else f"{label} by {each.field.verbose_name}")
+                    )
+        return format_html_join(" · ", '<a href="{}">{}</a>', links) or "-"
+
+
+class ReadOnly(Linked):
+    """For rows that only the services may write, since an edit could corrupt a dataset."""
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        fields = (*self.opts.fields, *self.opts.many_to_many)
+        return [*(each.name for each in fields if each.name not in (self.exclude or ())), "related"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -32,24 +126,27 @@ class ReadOnly(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 class InSandbox(ReadOnly):
-    """A list that can be searched by public id and narrowed to a sandbox."""
+    """A list that can be searched by name and public id, and narrowed to an organisation."""
 
-    def get_list_display(self, request: HttpRequest) -> list[Any]:
+    def columns(self) -> list[Any]:
         return [*self.list_display, "sandbox"]
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         return [*self.list_filter, "sandbox__organisation"]
 
     def get_search_fields(self, request: HttpRequest) -> list[str]:
-        names = {field.name for field in self.model._meta.fields}
-        return sorted(names & {"public_id", "name", "path", "key"})
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        hidden = self.exclude or ()
-        return [field.name for field in self.model._meta.fields if field.name not in hidden]
+        fields = {field.name: field for field in self.opts.fields}
+        own = [name for name in ("public_id", "name", "path") if name in fields]
+        parents = [f"{name}__name" for name in ("dataflow", "dataset", "sandbox") if name in fields]
+        return [*self.search_fields, *own, *parents]
 
 
-class Audited(admin.ModelAdmin):  # type: ignore[type-arg]
+def named_by(*relations: str) -> type[InSandbox]:
+    """The plainest page, for a model whose __str__ reads these."""
+    return type("Plain", (InSandbox,), {"named_by": relations})
+
+
+class Audited(Linked):
     """For rows that the operator edits here."""
 
     def save_model(self, request: HttpRequest, obj: models.Model, form: Any, change: bool) -> None:

@@ -10,6 +10,7 @@ from apps.jobs.events import Event
 from apps.jobs.kinds import JobKind
 from apps.jobs.lease import Lease
 from apps.jobs.models import Job
+from apps.jobs.services import cancel
 from apps.orgs.models import Sandbox, Scoped
 
 # A sandbox's rows are gone, and what it has outside the database must follow. Published outside
@@ -41,11 +42,8 @@ class EraseSandboxes(JobKind):
 
 def end_jobs(sandbox: Sandbox) -> None:
     """A running attempt loses its lease, so it stops and can commit nothing."""
-    Job.objects.filter(
-        sandbox_id=sandbox.pk, state__in=[Job.State.QUEUED, Job.State.RUNNING]
-    ).update(
-        state=Job.State.FAILED, lease="", ended_at=timezone.now(), error="Its sandbox was erased."
-    )
+    for job in Job.objects.filter(sandbox_id=sandbox.pk, state__in=Job.PENDING):
+        cancel(job.pk)
 
 
 def _delete_rows(sandbox: Sandbox) -> None:

@@ -73,7 +73,7 @@ def profile(request: HttpRequest) -> HttpResponse:
     ):
         return cast(HttpResponse, refusal)
     pending = pending_address(user)
-    if request.POST.get("do") == "confirm" and user.email:
+    if request.POST.get("do") == "confirm" and user.email and settings.FOREBAY_SENDS_EMAIL:
         _confirm(request, user, pending.email if pending else user.email)
         return redirect("portal:profile")
     from_link = request.session.get(FROM_LINK) == user.pk

@@ -4,6 +4,7 @@ import pytest
 import requests
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 
+import forebay.settings
 from apps.orgs.addresses import is_confirmed, record_address
 from apps.orgs.invitations import invite
 from apps.orgs.models import User
@@ -18,7 +19,7 @@ def provider(settings, monkeypatch, prod):
     given = {"ISSUER": server.url, "CLIENT_ID": "forebay", "CLIENT_SECRET": server.secret}
     for name, value in (given | {"NAME": "Harbour ID"}).items():
         monkeypatch.setenv(f"FOREBAY_OIDC_{name}", value)
-    made = runpy.run_module("forebay.settings", run_name="configured")
+    made = runpy.run_path(forebay.settings.__file__)
     settings.SOCIALACCOUNT_PROVIDERS = made["SOCIALACCOUNT_PROVIDERS"]
     settings.FOREBAY_OIDC_NAME = made["FOREBAY_OIDC_NAME"]
     yield server

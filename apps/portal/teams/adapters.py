@@ -70,6 +70,8 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         return settings.FOREBAY_URL + reverse("account_confirm_email", args=[emailconfirmation.key])
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        if not settings.FOREBAY_SENDS_EMAIL:
+            return
         try:
             mail.send(self.render_mail(template_prefix, email, context))
         except Failure as failure:
