@@ -4,6 +4,8 @@ VIEWER = {
     "portal:account": NOTHING,
     "portal:account-test": NOTHING,
     "portal:browse": NOTHING,
+    "portal:dataflow-edit": NOTHING,
+    "portal:dataflow-schedule": NOTHING,
     "portal:dataflow-format": NOTHING,
     "portal:dataflow-mapping": NOTHING,
     "portal:draft-data": NOTHING,

@@ -8,6 +8,8 @@ IN_SANDBOX = (
     ("accounts/<slug:account>/test/", sources.CheckAccount, "account-test"),
     ("accounts/<slug:account>/browse/", source.Browse, "browse"),
     ("dataflows/new/", source.ChooseSource, "new-dataflow"),
+    ("dataflows/<slug:dataflow>/edit/", data.EditFormat, "dataflow-edit"),
+    ("dataflows/<slug:dataflow>/schedule/", data.EditFormat, "dataflow-schedule"),
     ("dataflows/<slug:dataflow>/format/", data.EditFormat, "dataflow-format"),
     ("dataflows/<slug:dataflow>/mapping/", mapping.EditMapping, "dataflow-mapping"),
     ("drafts/<slug:dataflow>/data/", data.DataStep, "draft-data"),
