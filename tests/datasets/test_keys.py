@@ -18,7 +18,7 @@ from apps.datasets.schemas import update_schema
 from apps.datasets.services import count_stored, set_key
 from apps.jobs.lease import Lease, lease_end
 from apps.jobs.models import Job
-from forebay.engine import contest, writer
+from forebay.engine import contest, upsert, writer
 from forebay.engine.formats.base import POSITION
 from forebay.engine.missing_keys import REASON
 from forebay.engine.plan import BATCH
@@ -131,6 +131,15 @@ def test_rows_that_lose_count_as_good_for_the_threshold(dataset, tmp_path, thres
 
     for report in (dry, run_to_end(feed.dataflow)):
         assert (counts(report, "status", "failed", "skipped"), report.error_rate) == (expected, 25)
+
+
+def test_dry_run_counts_repeats_that_do_not_fit_in_memory(feed, monkeypatch):
+    monkeypatch.setattr(upsert, "ROWS_IN_MEMORY", 2)
+    feed.write("a=1 b=1 a=2 c=1 b=2 a=3")
+
+    dry = finished(start_dry_run(feed.dataflow, actor=operator()))
+
+    assert counts(dry, "ingested", "skipped") == (3, 3)
 
 
 def test_composite_key_in_an_object(sandbox, tmp_path):

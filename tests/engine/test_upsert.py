@@ -28,8 +28,9 @@ def lost(files, order=None):
     return found
 
 
-@pytest.mark.parametrize("in_memory", [40, 1000])
-def test_highest_cursor_wins_where_all_have_one_or_else_the_last(monkeypatch, in_memory):
+@pytest.mark.parametrize(("in_memory", "common"), [(40, 100), (120, 1), (1000, 100)])
+def test_highest_cursor_wins_where_all_have_one_or_else_the_last(monkeypatch, in_memory, common):
+    monkeypatch.setattr(upsert, "_COMMON", common)
     monkeypatch.setattr(upsert, "ROWS_IN_MEMORY", in_memory)
     choose = random.Random(1).choice
     files = [[(choose("abcdefghij") * 20, choose(range(9))) for _ in range(50)] for _ in range(5)]

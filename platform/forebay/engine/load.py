@@ -80,11 +80,16 @@ def dry_run(
                     yield key.values(verdict.accepted).hstack([verdict.accepted[INPUT]])
 
     columns = key.columns if key else []
+
+    def last_of_each(rows: pl.DataFrame) -> pl.DataFrame:
+        is_last = rows.select(pl.struct(columns).is_last_distinct()).to_series()
+        for number, count in rows[INPUT].filter(~is_last).value_counts().iter_rows():
+            outcome.inputs[number] = outcome.inputs[number].with_superseded(count)
+        return rows.filter(is_last)
+
     with closing(keys()) as found:
-        for rows in partitions(found, columns, None):
-            losers = rows.filter(~pl.struct(columns).is_last_distinct())
-            for number, count in losers[INPUT].value_counts().iter_rows():
-                outcome.inputs[number] = outcome.inputs[number].with_superseded(count)
+        for rows in partitions(found, columns, None, last_of_each):
+            last_of_each(rows)
     outcome.faults = rule.explain_faults(outcome.faults)
     return outcome, sample
 

@@ -20,6 +20,7 @@ FILE = "file"
 ROW = "row"
 PLACE = [BATCH, INPUT, POSITION]
 ROWS_IN_MEMORY = 500_000
+_COMMON = 100
 
 
 @dataclass
@@ -40,30 +41,50 @@ def find_losses(
 ) -> Losses:
     """`heights` has the rows in each file, and `most` is at least the number of contenders."""
     losses = Losses()
-    for rows in partitions(contenders, key, most):
+
+    def note(lost: pl.DataFrame) -> None:
         touch()
-        lost = _losers(rows, key, order)
         for (file,), own in lost.select(FILE, ROW).partition_by(FILE, as_dict=True).items():
             if file not in losses.rows:
                 losses.rows[file] = pl.repeat(False, heights[file], eager=True)
             losses.rows[file].scatter(own[ROW].sort(), True)
         counted = lost.group_by(FILE, INPUT, "to_file", "to_batch").len()
         losses.counts.update({row[:4]: row[4] for row in counted.iter_rows()})
+
+    def thin(rows: pl.DataFrame) -> pl.DataFrame:
+        """Decides early among the rows of a very common key, which would swell its partition."""
+        hashes = hash_keys(rows.select(key)).to_frame("hash")
+        common = hashes.select(pl.len().over("hash") > _COMMON).to_series()
+        if not common.any():
+            return rows
+        ranked, cursor = _ranked(rows.filter(common), key, order), pl.col("cursor")
+        ranked = ranked.sort(PLACE).with_columns(
+            # The best so far, the last, and one with no cursor, which would make the last win.
+            stays=pl.col("wins") | pl.struct(*key, cursor.is_null()).is_last_distinct()
+        )
+        note(ranked.filter(~pl.col("stays")))
+        return pl.concat([rows.filter(~common), ranked.filter("stays").select(rows.columns)])
+
+    for rows in partitions(contenders, key, most, thin):
+        # Equal hashes only narrow the search. The values decide.
+        rivals = rows.filter(hash_keys(rows.select(key)).is_duplicated())
+        note(_ranked(rivals, key, order).filter(~pl.col("wins")))
     return losses
 
 
-def _losers(rows: pl.DataFrame, key: list[str], order: Order | None) -> pl.DataFrame:
-    # Equal hashes only narrow the search. The values decide.
-    rows = rows.filter(hash_keys(rows.select(key)).is_duplicated())
-    ranks = PLACE
+def _ranked(rows: pl.DataFrame, key: list[str], order: Order | None) -> pl.DataFrame:
+    """With each row's cursor, whether it wins, and the file and batch of the row that does."""
+    ranks: list[str | pl.Expr] = [*PLACE]
     if order and rows.height:
-        cursor, ranks = pl.col("cursor"), ["cursor", *PLACE]
-        rows = rows.with_columns(cursor=order(rows.select(PLACE)))
-        rows = rows.with_columns(pl.when(cursor.null_count().over(key) == 0).then(cursor))
+        rows, cursor = rows.with_columns(cursor=order(rows.select(PLACE))), pl.col("cursor")
+        ranks.insert(0, pl.when(cursor.null_count().over(key) == 0).then(cursor))
+    else:
+        rows = rows.with_columns(cursor=pl.lit(None, pl.Int64))
     rows = rows.sort(ranks).with_row_index("rank")
     winners = rows.select(pl.col("rank").max().over(key)).to_series()
-    rows = rows.select(FILE, ROW, INPUT, to_file=rows[FILE][winners], to_batch=rows[BATCH][winners])
-    return rows.filter(winners != pl.int_range(rows.height, eager=True))
+    return rows.with_columns(
+        wins=rows["rank"] == winners, to_file=rows[FILE][winners], to_batch=rows[BATCH][winners]
+    )
 
 
 def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:
@@ -71,9 +92,15 @@ def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:
 
 
 def partitions(
-    frames: Iterable[pl.DataFrame], key: list[str], most: int | None
+    frames: Iterable[pl.DataFrame],
+    key: list[str],
+    most: int | None,
+    thin: Callable[[pl.DataFrame], pl.DataFrame],
 ) -> Iterator[pl.DataFrame]:
-    """The same rows, with all those of one key in one frame. `most` is how many to expect."""
+    """The same rows, with all those of one key in one frame. `most` is how many to expect.
+
+    Rows that do not fit in memory go through `thin`, which may drop some, and wait on disk.
+    """
     count = 256 if most is None else -(-most // ROWS_IN_MEMORY)
     # Where each partition's pieces are in the spill, which has no name and so outlives nothing.
     pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -83,7 +110,7 @@ def partitions(
 
         def put_aside() -> None:
             assert spill
-            rows = pl.concat(waiting)
+            rows = thin(pl.concat(waiting))
             waiting.clear()
             rows = rows.with_columns(part=hash_keys(rows.select(key), seed=1) % count)
             for (part,), own in rows.partition_by("part", as_dict=True, include_key=False).items():
