@@ -1,15 +1,21 @@
+from django.db.models import QuerySet
+
 from apps.orgs.filtersets import AuditFilterSet
+from apps.orgs.models import AuditEntry
 from apps.orgs.permissions import Permission
 from apps.orgs.selectors import audit_entries
-from apps.portal.base import Context, SandboxView
+from apps.portal.lists import ListView
 
 
-class AuditLog(SandboxView):
+class AuditLog(ListView):
     get_needs = (Permission.VIEW_AUDIT,)
     template = section = "audit"
+    filterset_class = AuditFilterSet
+    default_period = "30d"
 
-    def context(self) -> Context:
-        entries = audit_entries(self.sandbox.organisation, actor=self.actor)
-        found = AuditFilterSet(self.request.GET, entries)
-        # A filter that is refused must not look as if it had been applied.
-        return self.paged(found.qs if found.is_valid() else entries.none()) | {"form": found.form}
+    def listed(self) -> QuerySet[AuditEntry]:
+        return audit_entries(self.sandbox.organisation, actor=self.actor)
+
+    def found(self) -> QuerySet[AuditEntry]:
+        # After the filters, whose choices must not change with the period.
+        return super().found().filter(at__gte=self.period.start, at__lt=self.period.end)

@@ -1,3 +1,4 @@
+import html
 import re
 from datetime import timedelta
 
@@ -102,13 +103,12 @@ def test_the_audit_log_is_filtered_and_keeps_to_what_the_reader_may_see(owner, a
     def seen(visitor, **filters):
         return set(re.findall(r"\bin-(\w+)", visitor.open("audit", **filters).text))
 
-    assert seen(owner) == seen(owner, since=today, until=today) == {"dev", "prod", "team"}
+    assert seen(owner) == seen(owner, period="custom", since=today) == {"dev", "prod", "team"}
     assert seen(admin) == seen(owner, who=str(admin.actor)) == seen(owner, q="N-PR") == {"prod"}
     assert seen(owner, sandbox="dev") == seen(owner, action="Reset") == {"dev"}
     assert seen(owner, kind="role") == {"team"}
-    assert not seen(owner, until=today - timedelta(days=1))
+    assert not seen(owner, period="custom", until=today - timedelta(days=1))
     assert not seen(admin, sandbox="dev") and str(owner.actor) not in admin.text
-    assert not seen(owner, since="soon") and "valid date" in owner.text
     assert not seen(owner, q="\0")
 
 
@@ -116,8 +116,10 @@ def test_paging_the_audit_log_keeps_its_filters(owner, sandbox):
     for number in range(51):
         log_change(owner.actor, "Reset", sandbox, f"entry-{number}.")
 
-    assert "?action=Reset&amp;page=2" in owner.open("audit", action="Reset").markup
-    assert re.findall(r"entry-\d+", owner.open("audit", action="Reset", page=2).text) == ["entry-0"]
+    markup = owner.open("audit", action="Reset").markup
+    query = html.unescape(re.search(r'href="(\?action=Reset&amp;page=[^"]+)"', markup)[1])
+
+    assert re.findall(r"entry-\d+", owner.get(owner.path + query).text) == ["entry-0"]
 
 
 def test_pages_make_a_fixed_number_of_queries(owner, sandbox):

@@ -1,4 +1,4 @@
-from tests.routes import NOTHING, READS
+from tests.routes import NOTHING
 
 OPEN = {
     "portal:start",
@@ -29,7 +29,7 @@ OPEN = {
 }
 VIEWER = {
     "portal:audit": NOTHING,
-    "portal:team": READS,
+    "portal:team": NOTHING,
     "portal:invite": NOTHING,
     "portal:invitation": NOTHING,
     "portal:member": NOTHING,

@@ -20,6 +20,12 @@ from apps.portal.forms import Form
 VIEW: Needs = (Permission.VIEW_TEAM,)
 MANAGE: Needs = (Permission.MANAGE_TEAM,)
 
+_TABS = (
+    ("team", "Members", Permission.VIEW_TEAM),
+    ("roles", "Roles", Permission.VIEW_TEAM),
+    ("clients", "API clients", Permission.VIEW_TEAM),
+    ("sandboxes", "Sandboxes", Permission.VIEW_SANDBOXES),
+)
 _PRESETS: dict[str, str] = {
     Preset.ADMIN: "Everything, including the team and sandboxes",
     Preset.ENGINEER: "Builds and runs dataflows, schemas and datasets",
@@ -63,7 +69,12 @@ class TeamView(SandboxView):
             return redirect(self.request.path)
 
     def page(self, **extra: Any) -> HttpResponse:
-        return super().page(tab=self.tab, **extra)
+        tabs = [
+            {"path": path_to(self.sandbox, route), "label": label}
+            for route, label, permission in _TABS
+            if self.may(permission)
+        ]
+        return super().page(tabs=tabs, **extra)
 
     def done(self, saying: str) -> HttpResponse:
         """Back to the tab, unless the change has taken the actor's own way there."""

@@ -13,17 +13,15 @@ from apps.orgs.invitations import invite, reissue, revoke_invitation
 from apps.orgs.members import remove_member
 from apps.orgs.models import Invitation, Membership
 from apps.orgs.permissions import Permission
-from apps.portal.base import ANY_MEMBER, Context
-from apps.portal.teams.base import MANAGE, HolderView, RolesForm, TeamView
+from apps.portal.base import Context
+from apps.portal.teams.base import MANAGE, VIEW, HolderView, RolesForm, TeamView
 
 
 class Members(TeamView):
-    get_needs = ANY_MEMBER
+    get_needs = VIEW
     template, tab = "teams/members", "team"
 
     def context(self) -> Context:
-        if not self.may(Permission.VIEW_TEAM):
-            return {"permissions": [each.label for each in Permission if self.may(each)]}
         second = Authenticator.objects.filter(user=OuterRef("user"), type=Authenticator.Type.TOTP)
         unwatched = dataflows_without_subscriber().order_by("name")
         return self.paged(self.held.members().annotate(has_second_factor=Exists(second))) | {
