@@ -75,7 +75,7 @@ def test_each_remedy_starts_a_new_run(admin, load, remedy, result):
 
 
 def test_a_successful_run_cannot_be_retried(admin, load):
-    assert "Only a failed run" in admin.press("run-retry", load(1)).text
+    assert "Only a failed or cancelled run" in admin.press("run-retry", load(1)).text
     assert "No runs to show" in admin.open("runs", status="failed").text
 
 
@@ -84,8 +84,8 @@ def test_a_run_that_waits_for_another_attempt_says_why(admin, load, monkeypatch)
         raise SourceError("The store is busy.", passing=True)
 
     run = start_run(load(1).dataflow, actor=admin.actor)
-    monkeypatch.setattr("apps.dataflows.loading.plan_intake", fail)
+    monkeypatch.setattr("apps.dataflows.loading.open_feed", fail)
     work()
 
-    assert "Attempt 1 of 3 failed" in admin.open("run", run).text
+    assert "Attempt 1 of 7 failed" in admin.open("run", run).text
     assert "The store is busy." in admin.text
