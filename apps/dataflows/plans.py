@@ -80,7 +80,7 @@ def extend(dataflow: Dataflow, extension: Extension) -> None:
     schema, selection = dataflow.dataset.schema, dataflow.selection
     for name in extension.columns:
         dataflow.columns_to_add.pop(name, None)
-    dataflow.save()
+    dataflow.save(update_fields=["columns_to_add"])
     try:
         update_schema(schema, merged(schema.definition, extension.fields), actor=FOREBAY)
         automatic = dataflow.mapping.mapping.is_automatic
