@@ -230,7 +230,7 @@ def main():
     from tests import factories
 
     call_command("migrate", verbosity=0)
-    if not (sandbox := Sandbox.objects.first()):
+    if not (sandbox := Sandbox.objects.filter(organisation__slug__startswith="org-").first()):
         with inside(sandbox := factories.make_organisation()), transaction.atomic():
             folder = options.home.with_name(f"{options.home.name}-source")
             dataflows = make_dataflows(sandbox, options.dataflows, folder)

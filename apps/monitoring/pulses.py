@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.dataflows.models import Dataflow, Run, Schedule
@@ -72,7 +72,7 @@ def late_runs() -> QuerySet[Run]:
     now = timezone.now()
     # Found through their jobs, of which few are unfinished however many runs there have been.
     unfinished = Job.objects.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING])
-    runs = Run.objects.filter(job__in=unfinished).select_related("dataflow")
-    waiting = runs.filter(status=Run.Status.QUEUED, created_at__lt=now - LONGEST_WAIT)
-    slow = runs.filter(status=Run.Status.RUNNING, started_at__lt=now - LONGEST_RUN)
-    return (waiting | slow).order_by("pk")
+    runs = Run.objects.filter(pk__in=unfinished.values("subject_id"))
+    waiting = Q(status=Run.Status.QUEUED, created_at__lt=now - LONGEST_WAIT)
+    slow = Q(status=Run.Status.RUNNING, started_at__lt=now - LONGEST_RUN)
+    return runs.filter(waiting | slow).select_related("dataflow").order_by("pk")

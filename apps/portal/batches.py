@@ -25,10 +25,10 @@ def batch_list() -> QuerySet[Batch]:
 
 def with_runs(batches: list[Batch]) -> list[Context]:
     """For parts/batches.html. Looked up for one page, so that the list's own query has no join."""
-    links = RunBatch.objects.filter(batch__in=batches).values(
-        "batch", public_id=F("run__public_id"), dataflow=F("run__dataflow__name")
+    links = Batch.objects.filter(pk__in=[batch.pk for batch in batches]).values(
+        "pk", id_of_run=F("run_link__run__public_id"), dataflow=F("run_link__run__dataflow__name")
     )
-    runs = {link["batch"]: link for link in links}
+    runs = {link["pk"]: link for link in links if link["id_of_run"]}
     datasets = Dataset.objects.only("name", "public_id").in_bulk({b.dataset_id for b in batches})
     return [
         {"batch": batch, "dataset": datasets.get(batch.dataset_id), "run": runs.get(batch.pk)}

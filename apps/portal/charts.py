@@ -1,6 +1,7 @@
 """A bar chart over a period, for parts/chart.html."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -20,15 +21,7 @@ _BAR = (
 _LEAST_HEIGHT = 1.5
 
 
-def grouped(value: int) -> str:
-    return f"{value:,}"
-
-
-def in_bytes(value: int) -> str:
-    return str(filesizeformat(value))
-
-
-def short(value: int) -> str:
+def _short(value: int) -> str:
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if value >= size:
             return f"{value / size:g}{suffix}"
@@ -43,8 +36,10 @@ class Chart:
     values: Sequence[int]  # One for each of the period's steps.
     is_bad: bool = False
     note: str = ""
-    spell: Callable[[int], str] = grouped
-    spell_tick: Callable[[int], str] = short
+    in_bytes: bool = False
+
+    def spell(self, value: int) -> str:
+        return str(filesizeformat(value)) if self.in_bytes else f"{value:,}"
 
     @property
     def figure(self) -> str:
@@ -58,16 +53,19 @@ class Chart:
     def top(self) -> int:
         """A round number, with a whole half, that no value is above."""
         most = max(2, *self.values)
+        scale = 1024 ** ((most.bit_length() - 2) // 10) if self.in_bytes else 1
+        most = math.ceil(most / scale)
         unit = 10 ** (len(str(most)) - 1)
         rounds = (unit * tenths // 10 for tenths in (10, 20, 30, 40, 60, 80, 100))
-        return int(next(top for top in rounds if top >= most and top % 2 == 0))
+        return int(scale * next(top for top in rounds if top >= most and top % 2 == 0))
 
     @property
     def ticks(self) -> list[str]:
         """From the top down. With nothing to show, there is no scale."""
         if not any(self.values):
             return ["", "", "0"]
-        return [self.spell_tick(self.top), self.spell_tick(self.top // 2), "0"]
+        spell = self.spell if self.in_bytes else _short
+        return [spell(self.top), spell(self.top // 2), "0"]
 
     @cached_property
     def points(self) -> list[tuple[str, str]]:

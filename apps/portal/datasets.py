@@ -16,13 +16,12 @@ from apps.dataflows.models import Dataflow
 from apps.datasets.descriptions import describe
 from apps.datasets.filtersets import BatchFilterSet, DatasetFilterSet, NamedFilterSet
 from apps.datasets.models import Batch, Dataset, Schema
-from apps.datasets.schemas import have_records
 from apps.datasets.services import create_dataset, preview_dataset, read_dataset, set_key
 from apps.monitoring.selectors import sizes
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context, Needs, SandboxView, Tab, path_to
 from apps.portal.batches import batch_list, with_runs
-from apps.portal.charts import Chart, in_bytes
+from apps.portal.charts import Chart
 from apps.portal.forms import NameForm
 from apps.portal.grids import Grid
 from apps.portal.lists import ListView
@@ -146,7 +145,7 @@ class DatasetSize(DatasetView, ListView):
         table, period = self.dataset.table, self.period
         charts = [
             Chart("Rows held", table.rows, period, rows, note="now"),
-            Chart("Storage", table.size, period, stored, False, "now", in_bytes, in_bytes),
+            Chart("Storage", table.size, period, stored, note="now", in_bytes=True),
         ]
         return self.filter_bar() | self.heading() | {"charts": charts}
 
@@ -174,7 +173,7 @@ class EditDataset(DatasetView):
 
     def form(self, data: Any) -> DatasetForm:
         form = DatasetForm(data, self.dataset.schema, self.edited())
-        if have_records(Dataset.objects.filter(pk=self.dataset.pk)):
+        if self.dataset.table.rows:
             del form.fields["key"]
         return form
 

@@ -79,15 +79,16 @@ class Home(SandboxView):
 
     def _first(self, rows: QuerySet[Any]) -> Context:
         count = rows.count()
-        return {"rows": rows[: self.shown], "count": count, "more": count > self.shown}
+        return {"rows": list(rows[: self.shown]), "count": count, "more": count > self.shown}
 
 
 def _open_rows() -> Context:
-    holding = Dataset.objects.filter(quarantine__rows__gt=0).values("quarantine")
+    # Reached from the datasets, or the database would look at every file of the sandbox.
+    files = Dataset.objects.filter(quarantine__rows__gt=0).values("quarantine__files")
     dataflow = "batch__run_link__run__dataflow"
     found = list(
         open_files()
-        .filter(table__in=holding)
+        .filter(pk__in=files)
         .values(public_id=F(f"{dataflow}__public_id"), name=F(f"{dataflow}__name"))
         .annotate(total=Sum("rows"), since=Min("batch__completed_at"))
         .order_by("-total", "name")

@@ -33,7 +33,10 @@ def by_key(rows: QuerySet[Any], asked: str, size: int = SIZE) -> Page:
         goes_back, *mark = signer.unsign_object(asked)
 
     terms = [_reverse(term) for term in order] if goes_back else order
-    found = list((rows.filter(_after(terms, mark)) if mark else rows).order_by(*terms)[: size + 1])
+    rest = rows.filter(_after(terms, mark) if mark else Q()).order_by(*terms)
+    # Of two bounds on a column, such as a period's end and the mark, SQLite seeks to the first.
+    rest.query.where.children.reverse()
+    found = list(rest[: size + 1])
     has_more = len(found) > size
     if mark and (not found or (goes_back and not has_more)):
         return by_key(rows, "", size)

@@ -1,4 +1,4 @@
-"""The tree editor, for a schema or a field group. `?field=` opens a field, and `?add=` a new one."""
+"""The tree editor of a schema or a field group. `?field=` opens a field, and `?add=` a new one."""
 
 from functools import cached_property
 from urllib.parse import urlencode
@@ -11,7 +11,6 @@ from django.shortcuts import redirect
 from apps.dataflows.models import Dataflow
 from apps.datasets import field_groups, schema_edits
 from apps.datasets.models import FieldGroup, IdentityField, Schema
-from apps.datasets.schemas import holds_data
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context, SandboxView
 from apps.portal.forms import Form
@@ -155,7 +154,7 @@ class SchemaPage(TreeEditor):
         schema = self.subject
         feeders = Dataflow.objects.filter(target__dataset__schema=schema).order_by("name")
         return super().context() | {
-            "holds_data": holds_data(schema),
+            "holds_data": schema.datasets.filter(table__rows__gt=0).exists(),
             "identities": self.identities.values(),
             "datasets": schema.datasets.order_by("name")[:LISTED],
             "feeders": feeders.only("name", "public_id")[:LISTED],
