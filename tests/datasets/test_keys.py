@@ -1,3 +1,4 @@
+from datetime import timedelta
 from functools import partial
 
 import polars as pl
@@ -13,7 +14,7 @@ from apps.dataflows.runs import start_dry_run
 from apps.datasets import batches, compaction, jobs, rewrites, settlement
 from apps.datasets.batches import landing, open_batch
 from apps.datasets.diagnostics import failed_rows
-from apps.datasets.models import DataFile, Table
+from apps.datasets.models import DataFile, StagingFolder, Table
 from apps.datasets.schemas import update_schema
 from apps.datasets.services import count_stored, set_key
 from apps.jobs.lease import Lease, lease_end
@@ -349,7 +350,11 @@ def test_rows_reverted_during_a_compaction_stay_removed(dataset, feed, meanwhile
     assert held(dataset) == "c=3"
 
 
-def test_field_added_during_an_upsert_survives_its_rewrite(dataset, feed, tmp_path, meanwhile):
+@pytest.mark.parametrize("unmerged", [1, 16])
+def test_field_added_later_survives_rewrites(
+    dataset, feed, tmp_path, meanwhile, monkeypatch, unmerged
+):
+    monkeypatch.setattr(compaction, "MOST_SMALL_FILES", unmerged)
     feed.load("z=0")
 
     def add_a_field_and_fill_it():
@@ -366,6 +371,16 @@ def test_field_added_during_an_upsert_survives_its_rewrite(dataset, feed, tmp_pa
         **dict.fromkeys("zca"),
         "b": {"n": 7},
     }
+
+
+def test_sweeper_leaves_the_folder_of_a_revert_for_a_day(dataset):
+    for hours in (23, 25):
+        made = timezone.now() - timedelta(hours=hours)
+        StagingFolder.objects.create(sandbox=dataset.sandbox, key=f"1/{hours}", created_at=made)
+
+    sweep()
+
+    assert StagingFolder.objects.get().key == "1/23"
 
 
 def test_upsert_keeps_only_superseded_rows_for_the_week(dataset, feed):

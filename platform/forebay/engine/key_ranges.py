@@ -22,7 +22,7 @@ class Range:
     def add(self, keys: pl.DataFrame) -> None:
         for column in keys:
             kind, values = _comparable(column)
-            ends = [values.min(), values.max(), *self._ends.get(column.name, [])[1:]]
+            ends: list[Any] = [values.min(), values.max(), *self._ends.get(column.name, [])[1:]]
             ends = [end[:_PREFIX] if isinstance(end, str) else end for end in ends]
             self._ends[column.name] = [kind, min(ends), max(ends)]
 

@@ -56,7 +56,13 @@ def open_sink(
         quarantine_writer(lake, f"{folder}/failed", key) as bad,
         quarantine_writer(lake, f"{folder}/warned", key) as warned,
     ):
-        kept = (bad, warned) if diagnostics else (None, None)
-        yield Sink(batch, good, *kept, record_key, repeats)
+        yield Sink(
+            batch,
+            good,
+            bad if diagnostics else None,
+            warned if diagnostics else None,
+            record_key,
+            repeats,
+        )
     outcome.may_repeat = repeats.are_possible()
     outcome.files, outcome.quarantine, outcome.warning_files = good.files, bad.files, warned.files
