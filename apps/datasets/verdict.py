@@ -32,6 +32,7 @@ def account_for(
     counts.rejected, counts.warnings = outcome.rejected, outcome.warned
     counts.failed = outcome.rejected if lands else _judged(outcome)
     counts.ingested = counts.received - counts.skipped - counts.failed
+    counts.inserted = 0 if outcome.may_update else counts.ingested
     counts.errors = _list_errors(outcome, threshold, diagnostics)
     warning = error_entry(Code.WARNING, outcome.warned, _describe(Code.WARNING, outcome.warnings))
     counts.warning_list = [warning] if outcome.warned else []

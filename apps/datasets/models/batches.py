@@ -36,7 +36,7 @@ class Counts(models.Model):
     rejected = models.BigIntegerField(default=0)
     # The skipped rows that were good, but lost to another row of their key.
     superseded = models.BigIntegerField(default=0)
-    # What became of the dataset's records. Ingested = inserted + updated, except in a dry run.
+    # What became of the dataset's records. A dry run with a key leaves these at 0.
     inserted = models.BigIntegerField(default=0)
     updated = models.BigIntegerField(default=0)
     removed = models.BigIntegerField(default=0)

@@ -70,6 +70,7 @@ def dry_run(
     rule = KeyRule(plan)
     pipeline, key = Pipeline(rule.plan, inputs, progress), rule.key
     outcome = pipeline.outcome
+    outcome.may_update = key is not None
     sample: list[FailedRow] = []
 
     def keys() -> Generator[pl.DataFrame, None, None]:

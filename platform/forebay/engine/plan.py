@@ -79,6 +79,8 @@ class Outcome:
     unread: set[str] = field(default_factory=set)
     # False if no key is in the files twice.
     may_repeat: bool = True
+    # True for a dry run with a key, which cannot tell a new record from an update.
+    may_update: bool = False
 
     @property
     def received(self) -> int:
