@@ -1,5 +1,5 @@
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from allauth.account.models import EmailAddress
 from allauth.mfa.models import Authenticator
@@ -50,7 +50,7 @@ class InOrganisation(Audited):
     list_filter = ["organisation"]
     named_by: tuple[str, ...] = ("organisation",)
     # Read-only once the row exists.
-    readonly_fields: tuple[str, ...] = ("organisation",)
+    readonly_fields: ClassVar[tuple[str, ...]] = ("organisation",)
 
 
 class Granting(InOrganisation):
@@ -113,7 +113,8 @@ class RoleAdmin(Granting):
 class MembershipAdmin(Granting):
     list_display = ["__str__", "user", "organisation"]
     search_fields = ["user__email", "user__name"]
-    named_by = readonly_fields = ("organisation", "user")
+    named_by = ("organisation", "user")
+    readonly_fields = named_by
 
 
 @admin.register(models.ApiClient)
@@ -152,7 +153,7 @@ class UserAdmin(Permanent):
         own = {"user": OuterRef("pk")}
         confirmed = EmailAddress.objects.filter(**own, email=OuterRef("email"), verified=True)
         second = Authenticator.objects.filter(**own)
-        users = super().get_queryset(request)
+        users: QuerySet[models.User] = super().get_queryset(request)
         return users.annotate(is_confirmed=Exists(confirmed), has_second_factor=Exists(second))
 
     @admin.display(boolean=True)

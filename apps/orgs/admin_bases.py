@@ -85,7 +85,8 @@ class Linked(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def _paths(self, *names: str) -> Iterator[str]:
         for name in names:
-            other: Any = self.admin_site._registry[self.opts.get_field(name).related_model]
+            model: Any = self.opts.get_field(name).related_model
+            other: Any = self.admin_site.get_model_admin(model)
             yield name
             yield from (f"{name}__{path}" for path in other._paths(*other.named_by))
 
@@ -113,7 +114,7 @@ class ReadOnly(Linked):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         fields = (*self.opts.fields, *self.opts.many_to_many)
-        return [*(each.name for each in fields if each.name not in (self.exclude or ())), "related"]
+        return ["related", *(each.name for each in fields if each.name not in (self.exclude or ()))]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -24,6 +24,7 @@ class TestEmailForm(forms.Form):
 class OperatorSite(AdminSite):
     site_header = site_title = "Forebay admin"
     index_title = "Every organisation"
+    enable_nav_sidebar = False
 
     def get_urls(self) -> list[URLResolver | URLPattern]:
         return [path("status/", self.admin_view(self.status), name="status"), *super().get_urls()]

@@ -7,7 +7,7 @@ from apps.orgs.models import AuditEntry
 
 
 class AuditFilterSet(FilterSet):  # type: ignore[misc]
-    q = CharFilter(label="Search names and details", method="search", max_length=200)
+    q = CharFilter(label="Search", method="search", max_length=200)
     who = ChoiceFilter(field_name="actor", label="Who", empty_label="Anyone")
     action = ChoiceFilter(label="Action", empty_label="Any action")
     kind = ChoiceFilter(field_name="asset_type", label="Kind of resource", empty_label="Any kind")

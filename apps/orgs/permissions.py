@@ -14,14 +14,14 @@ class Permission(models.TextChoices):
     MANAGE_SOURCES = "sources.manage", "Manage Sources"
     VIEW_ALERTS = "alerts.view", "View Alerts"
     MANAGE_ALERTS = "alerts.manage", "Manage Alerts"
-    MONITORING = "monitoring.view", "Data Monitoring"
-    VIEW_AUDIT = "audit.view", "View User Activity Log"
-    UNMASK = "diagnostics.unmask", "View Masked Values"
     VIEW_TEAM = "team.view", "View Team"
     MANAGE_TEAM = "team.manage", "Manage Team"
     VIEW_SANDBOXES = "sandboxes.view", "View Sandboxes"
     MANAGE_SANDBOXES = "sandboxes.manage", "Manage Sandboxes"
     RESET_SANDBOX = "sandboxes.reset", "Reset a Sandbox"
+    MONITORING = "monitoring.view", "Data Monitoring"
+    VIEW_AUDIT = "audit.view", "View User Activity Log"
+    UNMASK = "diagnostics.unmask", "View Masked Values"
 
 
 class Preset(models.TextChoices):

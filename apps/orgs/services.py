@@ -2,12 +2,13 @@
 
 from allauth.account.models import EmailAddress
 from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from apps.orgs.actors import Actor
-from apps.orgs.addresses import record_address
+from apps.orgs.addresses import is_confirmed, record_address
 from apps.orgs.audit import log_change, save_change
 from apps.orgs.models import Organisation, Role, Sandbox, User
 from apps.orgs.permissions import Preset
@@ -67,6 +68,9 @@ def set_password(user: User, password: str) -> None:
     user.set_password(password)
     save_change(Actor(user), user, detail="Set a password")
     record_address(user)
+    if not is_confirmed(user):
+        # It was connected under another address, perhaps by whoever then took this one.
+        SocialAccount.objects.filter(user=user).delete()
 
 
 @transaction.atomic

@@ -1,7 +1,10 @@
 import re
+from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
+import requests
 from allauth.mfa.models import Authenticator
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.core.cache import cache
@@ -13,6 +16,7 @@ from apps.orgs.models import AuditEntry, Throttle, User
 from apps.orgs.services import clear_second_factor
 from tests.factories import make_member, operator
 from tests.portal.signing_in import PASSWORD, Stranger, code_for, link_in, with_password
+from tests.servers import free_port, wait_for
 
 NEW = {"password1": "other-tide-43", "password2": "other-tide-43"}
 
@@ -86,7 +90,7 @@ def test_two_factor_from_turning_on_to_turning_off(user):
     assert "Confirm that it is you" in own.text
     own.submit(password=PASSWORD)
     key = re.search(r'id="key">(\w+)', own.markup)[1]
-    assert "script-src 'unsafe" not in own.response["Content-Security-Policy"]
+    assert "default-src 'self'" in own.response["Content-Security-Policy"]
     codes = re.findall(r"\b\d{8}\b", own.submit(code=code_for(key)).text)
     assert len(codes) == 10
     assert key not in str(list(Authenticator.objects.values()))
@@ -146,3 +150,20 @@ def test_guessing_a_code_is_throttled(user):
 @pytest.mark.parametrize("path", ["/sign-in/guess/", "/join/guess/"])
 def test_guessing_a_link_is_throttled(client, db, path):
     assert [client.get(path).status_code for _ in range(31)] == [410] * 30 + [429]
+
+
+def test_every_process_counts_the_same_failures(forebay):
+    ports = [free_port(), free_port()]
+    for port in ports:
+        forebay.start("web", "--port", port)
+
+    def attempt(port):
+        url, session = f"http://127.0.0.1:{port}/sign-in/", requests.Session()
+        with suppress(requests.ConnectionError):
+            token = session.get(url, timeout=60).cookies["csrftoken"]
+            form = {"login": "a@team.example", "password": "guess", "csrfmiddlewaretoken": token}
+            return session.post(url, form, timeout=60).text
+
+    pages = [wait_for(partial(attempt, port)) for port in ports * 3]
+
+    assert ["Too many failed" in page for page in pages] == [False] * 5 + [True]

@@ -8,6 +8,7 @@ import forebay.settings
 from apps.orgs.addresses import is_confirmed, record_address
 from apps.orgs.invitations import invite
 from apps.orgs.models import User
+from apps.orgs.services import set_password, update_profile
 from tests.factories import make_member, operator
 from tests.portal.signing_in import Provider, Stranger, code_for, with_password
 
@@ -101,3 +102,14 @@ def test_a_provider_that_misbehaves_or_is_down_is_explained(provider, user):
     assert "did not finish" in Stranger().get("/oidc/sso/callback/?code=a&state=b").text
     provider.stop()
     assert "did not finish" in Stranger().get("/oidc/sso/").text
+
+
+def test_whoever_took_an_address_is_out_once_its_owner_sets_a_password(provider, user):
+    first = user.email
+    assert arrive(provider, first).user_id == user.pk
+    update_profile(user, email="owner@team.example", name="")
+    assert not arrive(provider, "owner@team.example").user_id
+
+    set_password(user, "other-tide-43")
+
+    assert not arrive(provider, first).user_id
