@@ -35,7 +35,9 @@ class Intake:
 
     def report_to(self, report: Report) -> None:
         report.files_already_loaded = len(self.already_loaded)
-        report.files_set_aside = len(self.set_aside) + len(self.left_out) + len(self.postponed)
+        report.files_set_aside = len(self.set_aside)
+        report.files_left_out = len(self.left_out)
+        report.files_postponed = len(self.postponed)
         report.files_without_data = self.without_data
 
     def require_decision(self) -> None:

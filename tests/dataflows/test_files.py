@@ -250,7 +250,7 @@ def test_file_that_never_rests_does_not_block_the_others(dataflow, put, meddle):
     meddle(lambda: put("busy.csv", next(numbers)))
 
     first = with_retries(dataflow)
-    assert (first.status, first.files_set_aside, points(dataflow)) == ("success", 1, [2])
+    assert (first.status, first.files_postponed, points(dataflow)) == ("success", 1, [2])
     assert states(dataflow)["busy.csv"] == "pending"
     assert "changed while" in with_retries(dataflow).cause
 

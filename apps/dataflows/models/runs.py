@@ -9,6 +9,8 @@ from apps.jobs.models import Job
 from apps.orgs.models import Resource, Scoped
 from apps.sources.models import Upload
 
+HAS_FAILURES = models.Q(status="failed") | models.Q(failed__gt=0)
+
 
 class Report(Counts):
     """What a run or a dry run found."""
@@ -24,6 +26,10 @@ class Report(Counts):
     bytes_read = models.BigIntegerField(default=0)
     files_already_loaded = models.IntegerField(default=0)
     files_set_aside = models.IntegerField(default=0)
+    # There before a start without backfill, or older than a reload's snapshot.
+    files_left_out = models.IntegerField(default=0)
+    # Still being written, and so left for a later run.
+    files_postponed = models.IntegerField(default=0)
     files_without_data = models.IntegerField(default=0)
     # Rows of a table's look-back that were read again and left. They do not count as received.
     rows_already_loaded = models.BigIntegerField(default=0)
@@ -115,6 +121,11 @@ class Run(Resource, Report):
     class Meta:
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
+            models.Index(fields=["sandbox", "status", "-created_at"]),
+            models.Index(fields=["sandbox", "trigger", "-created_at"]),
+            models.Index(
+                fields=["sandbox", "-created_at"], condition=HAS_FAILURES, name="runs_with_failures"
+            ),
             models.Index(fields=["dataflow", "-created_at"]),
             models.Index(fields=["dataflow", "status", "-created_at"]),
         ]

@@ -109,6 +109,8 @@ def _summary(report: Report, run: Run | None) -> list[str]:
         for label, count in (
             ("Files skipped as already loaded", report.files_already_loaded),
             ("Files set aside", report.files_set_aside),
+            ("Older files left out", report.files_left_out),
+            ("Files still being written, left for a later run", report.files_postponed),
             ("Markers and empty files skipped", report.files_without_data),
             *((label, getattr(report, name)) for name, label in TABLE_COUNTS.items()),
             ("Attempts", _attempts(run)),
