@@ -173,7 +173,10 @@ def addresses(sandbox):
     for route in ("monitoring", "monitoring-dataflows", "monitoring-batches"):
         filters = ("", "&failures=on", "&search=orders+96", "&search=orders", "&category=local")
         pages += [(route, ""), *((route, f"period=30d{each}") for each in filters)]
-    pages += [("monitoring-batches", f"period=30d&page={deep}")]
+    pages += [
+        ("monitoring-batches", f"period=30d&{each}")
+        for each in (f"page={deep}", "search=nothing", "category=direct")
+    ]
     pages += [("monitoring-runs", "period=30d", last), ("batch", "", batch)]
     pages += [("datasets", ""), ("datasets", "search=orders"), ("dataset", "", first.dataset)]
     pages += [(f"dataset-{tab}", "", last.dataset) for tab in ("batches", "size", "dataflows")]

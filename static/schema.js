@@ -89,6 +89,8 @@ finder.addEventListener("keydown", (event) => {
 });
 panel.addEventListener("keydown", ({ key }) => key === "Escape" && (selected() ?? shown()[0])?.focus());
 
+// It ends at the foot of the window, however many notices stand above it.
+tree.style.setProperty("--top", `${tree.getBoundingClientRect().top + scrollY}px`);
 stopAt(selected() ?? items[0]);
 if (selected()) tree.scrollTop = selected().offsetTop - tree.offsetTop - tree.clientHeight / 2;
 if (panel.querySelector("[name=add], [role=alert], .is-invalid")) focusPanel();

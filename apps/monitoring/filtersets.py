@@ -60,6 +60,8 @@ class BatchActivityFilterSet(_MonitoringFilterSet):
             return rows.filter(pk__in=same)
         datasets = Dataset.objects.filter(named(text))
         dataflows = Dataflow.objects.filter(named(text))
+        if not (datasets.exists() or dataflows.exists()):
+            return rows.none()
         near = Q(dataset__in=datasets.values("pk").union(dataflows.values("target__dataset")))
         return rows.filter(near, Q(dataset__in=datasets) | Q(run_link__run__dataflow__in=dataflows))
 
@@ -67,6 +69,8 @@ class BatchActivityFilterSet(_MonitoringFilterSet):
         if NO_DATAFLOW in kinds:
             return rows.filter(run_link=None)
         dataflows = Dataflow.objects.filter(selection__account__kind__in=kinds)
+        if not dataflows.exists():
+            return rows.none()
         # The datasets rule most batches out before any run is looked at.
         near = rows.filter(dataset__in=dataflows.values("target__dataset"))
         return near.filter(run_link__run__dataflow__in=dataflows)

@@ -78,6 +78,8 @@ def sizes(dataset: Dataset, period: Period) -> list[tuple[int, int]]:
     within = noted.filter(**period.holds("hour")).values_list("hour", "rows", "size")
     changes = {floor(hour, period.step): (rows, size) for hour, rows, size in within}
     held, found, now = before or (0, 0), [], timezone.now()
+    # Merging files changes the bytes with no batch to note it.
+    changes[floor(now, period.step)] = dataset.table.rows, dataset.table.size
     for step in period.steps:
         held = changes.get(step, held)
         found.append(held if step <= now else (0, 0))

@@ -86,7 +86,7 @@ def _open_rows() -> Context:
     # Reached from the datasets, or the database would look at every file of the sandbox.
     files = Dataset.objects.filter(quarantine__rows__gt=0).values("quarantine__files")
     dataflow = "batch__run_link__run__dataflow"
-    found = list(
+    found: list[Any] = list(
         open_files()
         .filter(pk__in=files)
         .values(public_id=F(f"{dataflow}__public_id"), name=F(f"{dataflow}__name"))

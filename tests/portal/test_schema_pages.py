@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from apps.datasets.models import FieldGroup, IdentityField, Schema
 from apps.datasets.schema_edits import remove_field
 from apps.datasets.schemas import create_schema
+from apps.portal.schemas.pages import DeleteSchema
 from forebay.engine.schema import standard
 from forebay.engine.schema.fields import show_path
 from tests import factories
@@ -184,6 +185,23 @@ def test_own_fields_outlast_the_field_group_around_them(admin, schema):
 
     assert list(fields()) == ["id", "emailHash", "tier", "points", "person", "person.pronouns"]
     assert (Schema.objects.get().name, Schema.objects.get().behaviour) == ("Plain", "record")
+
+
+def test_undoing_a_change_to_an_inherited_field_leaves_no_trace(admin, schema):
+    admin.open("schema-settings", schema).submit(field_groups=PERSON)
+    before = Schema.objects.get().definition
+
+    change(admin, schema, "person.name.firstName", required="on")
+    change(admin, schema, "person.name.firstName", required=None)
+
+    assert Schema.objects.get().definition == before
+
+
+def test_a_confirm_step_can_ask_for_the_name(admin, schema, monkeypatch):
+    monkeypatch.setattr(DeleteSchema, "name_to_type", lambda view: view.schema.name)
+
+    assert "not its name" in admin.open("schema-delete", schema).submit(name="members").text
+    assert "is deleted" in admin.submit(name="Members").text
 
 
 def test_a_field_groups_change_reaches_its_schemas_if_they_allow_it(admin, load):

@@ -184,7 +184,9 @@ class FieldForm(Form):
 
     def chosen_field(self) -> Field:
         given, kind = self.cleaned_data, Kind(self.cleaned_data["kind"])
-        limits = {name: given[name] for name in _CONSTRAINTS if given[name] not in (None, "")} | {
+        limits: dict[str, Any] = {
+            name: given[name] for name in _CONSTRAINTS if given[name] not in (None, "")
+        } | {
             "enum": self._enum(kind),
             "scale": given["scale"] or 0,
         }

@@ -166,7 +166,7 @@ class SchemaSettings(ManagesSchema):
 
     def context(self) -> Context:
         form = CompositionForm()
-        form.initial |= {
+        form.initial = {
             "name": self.schema.name,
             "description": self.schema.description,
             "schema_class": next((each for each in self.references if each in form.classes), ""),

@@ -40,7 +40,7 @@ class Editor:
     @property
     def definition(self) -> Node:
         parts = [{"$ref": reference} for reference in self.references]
-        return {"type": "object", **self.own, **({"allOf": parts} if parts else {})}
+        return {"type": "object", **_pruned(self.own), **({"allOf": parts} if parts else {})}
 
     def node(self, path: Path) -> Node:
         """What the definition itself says of a field. Under an inherited one, that may be empty."""
@@ -156,3 +156,18 @@ class Editor:
     def _given_by(self, reference: str) -> Iterator[tuple[Path, bool]]:
         root = parse_schema(flatten({"$ref": reference}, self.library))
         return ((path, field.required) for path, field in root.walk())
+
+
+def _pruned(node: Node) -> Node:
+    """Without the empty nodes that reaching into an inherited field leaves, which would keep its
+    field group from dropping it.
+    """
+    kept = dict(node)
+    if "properties" in node:
+        children = {name: _pruned(child) for name, child in node["properties"].items()}
+        kept["properties"] = {name: child for name, child in children.items() if child}
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            kept[key] = _pruned(node[key])
+    holders = ("properties", "items", "additionalProperties")
+    return {key: value for key, value in kept.items() if key not in holders or value != {}}
