@@ -7,32 +7,31 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from apps.orgs.actors import inside
 from tests.factories import make_member, make_organisation, make_sandbox
-from tests.routes import api, data, flows, setup, teams
-from tests.world import api_headers, populate
+from tests.routes import data, flows, setup, teams
+from tests.world import populate
 
-OPEN = teams.OPEN | api.OPEN
-VIEWER = api.VIEWER | data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
+OPEN = teams.OPEN
+VIEWER = data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
 METHODS = ("get", "post", "put", "patch", "delete")
 
 
 def routes(resolver=None, namespace="", kwargs=()):
-    """Each route's name and URL arguments. tests/orgs/test_admin.py walks the admin."""
+    """Each route's name and URL arguments. The admin and the API have walks of their own."""
     for entry in (resolver or get_resolver()).url_patterns:
         own = (*kwargs, *entry.pattern.regex.groupindex)
         if not isinstance(entry, URLResolver):
             yield f"{namespace}:{entry.name}", own
-        elif entry.namespace != "admin":
+        elif entry.namespace not in ("admin", "api"):
             yield from routes(entry, entry.namespace or namespace, own)
 
 
 class Visitor:
-    """Someone with a role in one sandbox, both in the portal and as an API client."""
+    """Someone with a role in one sandbox."""
 
     def __init__(self, client, world, home, preset):
-        self.client, self.world, self.headers = client, world, {}
+        self.client, self.world = client, world
         if home:
             client.force_login(make_member(home, preset).user)
-            self.headers = api_headers(home, preset)
 
     def walk(self, sandbox):
         """Asks for the world's resources through that sandbox's URLs, by every method."""
@@ -44,9 +43,8 @@ class Visitor:
                 kind: self.resource(name, kind).public_id for kind in kwargs if kind not in values
             }
             url = reverse(name, kwargs={key: (values | ids)[key] for key in kwargs})
-            headers = self.headers | {"x-sandbox-name": sandbox.name}
             for method in METHODS:
-                response = getattr(self.client, method)(f"{url}?path=row_errors", headers=headers)
+                response = getattr(self.client, method)(url)
                 yield name, method, bool(ids), response
 
     def resource(self, route, kind):
@@ -99,8 +97,7 @@ def test_stranger_sees_and_changes_nothing(client, world, prod, database, strang
 
     for sandbox in (prod, home):
         for name, method, has_ids, response in visitor.walk(sandbox):
-            is_their_own = sandbox == home or (name.startswith("api") and home.name == prod.name)
-            if has_ids or not is_their_own:
+            if has_ids or sandbox != home:
                 assert response.status_code in (404, 405), (name, method)
             else:
                 assert not [text for text in telling if text in response.text], (name, method)
@@ -124,4 +121,4 @@ def test_viewer_only_reads(client, world, prod, database):
 def test_anyone_else_is_sent_to_sign_in(client, world, prod):
     for name, method, _, response in Visitor(client, world, None, None).walk(prod):
         to_sign_in = response.get("Location", "").startswith(reverse("portal:sign-in"))
-        assert response.status_code == 401 if name.startswith("api") else to_sign_in, (name, method)
+        assert to_sign_in, (name, method)

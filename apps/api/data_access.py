@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import TypedDict
 
-from django.conf import settings
-from django.http import HttpResponseBase, StreamingHttpResponse
-from django.shortcuts import get_object_or_404
-from rest_framework.exceptions import NotFound
-from rest_framework.request import Request
-from rest_framework.response import Response
+from rest_framework.fields import BooleanField
 
+from apps.api.downloads import Download
+from apps.api.envelopes import DataPage, Links, data_page
+from apps.api.errors import Refusal
+from apps.api.fields import Text, shape
+from apps.api.operations import operation
+from apps.api.paging import DATA, Listing
 from apps.api.views import SandboxEndpoint
+from apps.api.wire import link
 from apps.datasets import diagnostics
 from apps.datasets.models import Batch
 from apps.orgs.permissions import Permission
@@ -22,35 +25,52 @@ _FILES = {
     ROW_WARNINGS: "warnings_0.json",
     INPUT_FILES: "input_files_0.json",
 }
+_PATHS = f"Use {', '.join(_FILES)}, {SAMPLES} or a listed link."
+
+MetaQuery = shape(
+    "MetaQuery",
+    {
+        "path": Text(help_text=_PATHS),
+        "reveal": BooleanField(default=False, help_text="Show masked values. This is audited."),
+    },
+)
+
+
+class ListedFile(TypedDict):
+    name: str
+    length: str
+    _links: Links
 
 
 def meta_url(batch_id: str, path: str) -> str:
-    return f"{settings.FOREBAY_URL}/data/foundation/export/batches/{batch_id}/meta?path={path}"
+    return link(f"/data/foundation/export/batches/{batch_id}/meta?path={path}")["href"]
 
 
 class BatchMeta(SandboxEndpoint):
-    needs = {"GET": Permission.VIEW_DATASETS}
-
-    def get(self, request: Request, batch: str) -> HttpResponseBase:
-        self.batch = get_object_or_404(Batch.objects.all(), public_id=batch)
-        path = request.query_params.get("path", "").strip("/")
-        reveal = request.query_params.get("reveal", "").lower() == "true"
+    @operation(
+        "Read a batch's failed rows, warnings or input files",
+        Permission.VIEW_DATASETS,
+        query=MetaQuery,
+        listing=Listing(DATA),
+    )
+    def get(self, batch: str) -> DataPage[ListedFile] | Download:
+        self.batch = Batch.objects.get(public_id=batch)
+        path = self.query["path"].strip("/")
         if path in _FILES:
-            return self._listing(path)
+            page = self.page(self._files(path))
+            return data_page(page, page.rows)
         folder, _, name = path.partition("/")
         if path != SAMPLES and _FILES.get(folder) != name:
-            raise NotFound(f"path: use {', '.join(_FILES)}, {SAMPLES} or a listed link.")
-        content = self._content(folder, reveal=reveal)
-        return StreamingHttpResponse(content, content_type="application/x-ndjson")
+            raise Refusal(404, f"path: {_PATHS}")
+        return Download.of_lines(lambda: self._content(folder, reveal=self.query["reveal"]))
 
-    def _listing(self, folder: str) -> Response:
-        files = []
+    def _files(self, folder: str) -> list[ListedFile]:
         # The file is made as it is sent, so its length is found by making it.
-        if length := sum(map(len, self._content(folder, reveal=False))):
-            name = _FILES[folder]
-            link = {"href": meta_url(self.batch.public_id, f"{folder}/{name}")}
-            files.append({"name": name, "length": str(length), "_links": {"self": link}})
-        return Response({"data": files, "_page": {"limit": 100, "count": len(files)}})
+        if not (length := sum(map(len, self._content(folder, reveal=False)))):
+            return []
+        name = _FILES[folder]
+        href = meta_url(self.batch.public_id, f"{folder}/{name}")
+        return [{"name": name, "length": str(length), "_links": {"self": {"href": href}}}]
 
     def _content(self, folder: str, *, reveal: bool) -> Iterator[bytes]:
         if folder == INPUT_FILES:

@@ -23,6 +23,7 @@ class Actor:
     user: User | None = None
     client: ApiClient | None = None
     is_forebay: bool = False
+    request_id: str = ""
     _held: dict[int, frozenset[str]] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:

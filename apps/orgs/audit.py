@@ -20,6 +20,7 @@ def log_change(actor: Actor, action: str, asset: models.Model, detail: str = "")
         sandbox=sandbox,
         sandbox_name=sandbox.name if sandbox else "",
         actor=str(actor),
+        request_id=actor.request_id,
         action=action,
         asset_type=str(asset._meta.verbose_name),
         asset_id=getattr(asset, "public_id", asset.pk),

@@ -24,12 +24,24 @@ def create_sandbox(
     if Permission.MANAGE_SANDBOXES not in take_turn(actor, organisation).everywhere:
         raise PermissionDenied("This needs the Manage Sandboxes permission in every sandbox.")
     if organisation.sandboxes.filter(name=name).exists():
-        raise ValidationError({"name": "There is already a sandbox with this name."})
+        raise ValidationError(
+            {"name": ValidationError("There is already a sandbox with this name.", "conflict")}
+        )
     if organisation.sandboxes.count() >= MOST_SANDBOXES:
         raise ValidationError(f"An organisation can have at most {MOST_SANDBOXES} sandboxes.")
     sandbox = Sandbox(organisation=organisation, name=name, title=title or name, type=type)
     save_change(actor, sandbox)
     return sandbox
+
+
+def retitle_sandbox(sandbox: Sandbox, title: str, *, actor: Actor) -> None:
+    actor.require(Permission.MANAGE_SANDBOXES, sandbox)
+    with transaction.atomic():
+        take_turn(actor, sandbox.organisation)
+        # Read again, or saving could bring back a sandbox that has just been deleted.
+        sandbox.refresh_from_db(from_queryset=Sandbox.objects.all())
+        sandbox.title = title
+        save_change(actor, sandbox)
 
 
 @transaction.atomic

@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_q",
+    "drf_spectacular_sidecar",
     "allauth",
     "allauth.account",
     "allauth.mfa",
@@ -149,7 +150,7 @@ ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = _url.scheme
-ACCOUNT_RATE_LIMITS = {"link": "30/m/ip"}
+ACCOUNT_RATE_LIMITS = {"link": "30/m/ip", "token": "20/m/ip"}
 ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 # Signing in needs no confirmed address, since there may be no mail server.
 ACCOUNT_EMAIL_VERIFICATION = "none"
@@ -202,10 +203,22 @@ Q_CLUSTER = {
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.api.authentication.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": [],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_RENDERER_CLASSES": ["apps.api.negotiation.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.api.negotiation.AlwaysJson",
     "EXCEPTION_HANDLER": "apps.api.errors.handle",
     "URL_FORMAT_OVERRIDE": None,
+    "DEFAULT_SCHEMA_CLASS": "apps.api.document.Schema",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Forebay",
+    "DESCRIPTION": "Get a token from `/ims/token/v3`, then give it and the headers in Authorize.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/",
+    "COMPONENT_SPLIT_PATCH": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "PREPROCESSING_HOOKS": ["apps.api.document.use_templates"],
+    "POSTPROCESSING_HOOKS": [],
 }
 
 LOGGING = {

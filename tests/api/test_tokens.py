@@ -91,3 +91,11 @@ def test_token_stops_when_it_expires_or_its_client_is_revoked(client, prod, end)
 def test_unknown_path_and_method_are_answered_in_json(client, prod):
     assert client.get("/data/foundation/nothing").json()["status"] == 404
     assert client.put(FLOWS, headers=api_headers(prod)).json()["status"] == 405
+
+
+def test_failures_are_throttled_and_never_lock_the_client_out(client, grant):
+    def statuses(change):
+        return [client.post("/ims/token/v3", grant | change).status_code for _ in range(22)]
+
+    assert statuses({"client_secret": "wrong"}) == [400] * 20 + [429] * 2
+    assert statuses({}) == [200] * 22

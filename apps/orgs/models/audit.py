@@ -14,6 +14,8 @@ class AuditEntry(models.Model):
     sandbox = models.ForeignKey(Sandbox, models.SET_NULL, null=True, related_name="+")
     sandbox_name = models.CharField(max_length=256, blank=True)
     actor = models.CharField(max_length=300)
+    # The x-request-id of a call to the API.
+    request_id = models.CharField(max_length=200, blank=True, default="")
     action = models.CharField(max_length=50)
     asset_type = models.CharField(max_length=50)
     asset_id = models.CharField(max_length=64)

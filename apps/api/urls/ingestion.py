@@ -1,0 +1,7 @@
+"""Batch Ingestion."""
+
+from django.urls import URLPattern
+
+BASE = "/data/foundation/import"
+
+urlpatterns: list[URLPattern] = []
