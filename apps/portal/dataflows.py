@@ -1,4 +1,4 @@
-"""Dataflows: the list, one dataflow, and changing it."""
+"""What the pages of one dataflow share, and running it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,26 +8,22 @@ from django import forms
 from django.db import transaction
 from django.http import HttpResponse
 
-from apps.alerts.models import Rule
 from apps.alerts.services import error_rate_limit, set_error_rate_limit
 from apps.dataflows import selectors
-from apps.dataflows.filtersets import DataflowFilterSet
 from apps.dataflows.models import Dataflow
 from apps.dataflows.plans import has_baseline
-from apps.dataflows.replays import open_rows
 from apps.dataflows.runs import start_run, upload_and_run
 from apps.dataflows.services import SETTINGS, update_dataflow
 from apps.datasets.schemas import refusals
-from apps.monitoring.selectors import totals
 from apps.orgs.actors import Actor
 from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, SandboxView
 from apps.portal.forms import Form, percentage, uploaded_file
-from apps.portal.home import WEEK
 from apps.portal.reports import mapped_columns
 from forebay.engine.filtering import check_filter
 
 DEFAULT_THRESHOLD = 5
+PUBLISHED = "published"
 
 
 class SettingsForm(Form):
@@ -111,7 +107,7 @@ class SettingsForm(Form):
         text: str = self.cleaned_data["row_filter"].replace("\r\n", "\n")
         if text and (self.dataflow.is_draft or text != self.dataflow.row_filter):
             with refusals():
-                check_filter(text, self.columns)
+                check_filter(text, self.columns, is_table=self.dataflow.selection.is_table)
         return text
 
     def clean_allows_warnings(self) -> bool:
@@ -134,26 +130,19 @@ class SettingsForm(Form):
             set_error_rate_limit(self.dataflow, given["error_rate"], actor=self.actor)
 
 
-class Dataflows(SandboxView):
-    get_needs = (Permission.VIEW_SOURCES,)
-    template = section = "dataflows"
-
-    def context(self) -> Context:
-        page = self.paged(DataflowFilterSet(self.request.GET, selectors.dataflows()).qs)
-        latest = selectors.last_runs(page["rows"])
-        rows = [(dataflow, latest.get(dataflow.pk)) for dataflow in page["rows"]]
-        return page | {"rows": rows, "states": Dataflow.State.choices}
-
-
 class DataflowView(SandboxView):
     section = "dataflows"
-    # The state that the page is for, or "" for any.
-    state: str = Dataflow.State.ENABLED
+    # The state that the page is for: one, PUBLISHED for all but drafts, or "" for any.
+    state: str = PUBLISHED
 
     @cached_property
     def dataflow(self) -> Dataflow:
         found = selectors.dataflows()
-        return self.find(found.filter(state=self.state) if self.state else found, "dataflow")
+        if self.state == PUBLISHED:
+            found = found.exclude(state=Dataflow.State.DRAFT)
+        elif self.state:
+            found = found.filter(state=self.state)
+        return self.find(found, "dataflow")
 
     def context(self) -> Context:
         return {"dataflow": self.dataflow}
@@ -161,23 +150,6 @@ class DataflowView(SandboxView):
     def subscribed_rules(self) -> list[str]:
         own = self.dataflow.subscriptions.filter(user=self.user)
         return list(own.values_list("rule", flat=True))
-
-
-class DataflowPage(DataflowView):
-    get_needs = (Permission.VIEW_SOURCES,)
-    template = "dataflow"
-    state = ""
-
-    def context(self) -> Context:
-        return {
-            **super().context(),
-            **self.paged(selectors.runs().filter(dataflow=self.dataflow), 20),
-            "totals": totals(WEEK, self.dataflow),
-            "open_rows": open_rows(self.dataflow),
-            "alert_rules": Rule.choices,
-            "subscribed": self.subscribed_rules(),
-            "error_rate": error_rate_limit(self.dataflow),
-        }
 
 
 class EditSettings(DataflowView):

@@ -13,7 +13,7 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Context
 from apps.portal.dataflows import DataflowView, RunNow
 from apps.portal.forms import uploaded_file
-from apps.portal.reports import drift, failed_note, row_grid
+from apps.portal.reports import drift, failed_note, row_grid, skipped_note
 from apps.sources.accounts import source_errors
 from forebay.engine.plan import InputCount, Outcome, Plan
 
@@ -23,7 +23,7 @@ def dry_run_context(dataflow: Dataflow, plan: Plan | None, threshold: Decimal | 
     report = DryRun.objects.filter(dataflow=dataflow).first()
     if not report:
         return {}
-    outdated = ""
+    outdated, is_table = "", dataflow.selection.is_table
     if report.plan != plan:
         outdated = "The mapping, schema, format or settings have changed since."
     elif (
@@ -38,8 +38,10 @@ def dry_run_context(dataflow: Dataflow, plan: Plan | None, threshold: Decimal | 
         "report": report,
         "outdated": outdated,
         "failed_note": failed_note(report),
+        "skipped_note": skipped_note(report),
         "drift": drift(report, dataflow),
-        "bad_rows": row_grid(report.sample, report.input_files > 1),
+        "bad_rows": row_grid(report.sample, report.input_files > 1, is_table=is_table),
+        "is_table": is_table,
     }
 
 

@@ -50,13 +50,13 @@ class AcceptRename(Remedy):
     def perform(self) -> HttpResponse:
         name = self.posted("new_name")
         run = remedies.accept_rename(self.run, self.column, name, actor=self.actor)
-        return self.follow(run, f"Files may now have either {self.column} or {name}.")
+        return self.follow(run, f"The source may now have either {self.column} or {name}.")
 
 
 class MakeOptional(Remedy):
     def perform(self) -> HttpResponse:
         run = remedies.make_optional(self.run, self.column, actor=self.actor)
-        return self.go("run", run or self.run, saying=f"Files may now lack {self.column}.")
+        return self.go("run", run or self.run, saying=f"The source may now lack {self.column}.")
 
 
 class WidenField(Remedy):

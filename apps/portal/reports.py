@@ -25,20 +25,34 @@ def failed_note(report: Report) -> str:
     return f"{percent(report.error_rate)} of rows" if report.failed else ""
 
 
+def skipped_note(report: Report) -> str:
+    reasons = {
+        "by the row filter": report.skipped - report.superseded,
+        "for a newer row of the same key": report.superseded,
+    }
+    if all(reasons.values()):
+        return ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    return "".join(reason for reason in reasons if reasons[reason]).capitalize()
+
+
 def row_grid(
-    found: Sequence[dict[str, Any]], names_files: bool, are_warnings: bool = False
+    found: Sequence[dict[str, Any]],
+    names_files: bool,
+    are_warnings: bool = False,
+    *,
+    is_table: bool = False,
 ) -> Grid:
     rows = []
     for each in found:
         values = {name: value for name, value in each.items() if name != ROW_ID}
         errors, line, file = values.pop("_errors"), values.pop("_line"), values.pop("_filename")
-        label = f"{file.rpartition('/')[2]}:{line}" if names_files else line
+        label = f"{file.rpartition('/')[2]}:{line}" if names_files and not is_table else line
         texts = [problem_text(error) for error in errors]
         if are_warnings:
             rows.append(Row(label, values, warnings=texts))
         else:
             rows.append(Row(label, values, texts, {error.get("column", "") for error in errors}))
-    return Grid(rows, label="Line")
+    return Grid(rows, label="Row" if is_table else "Line")
 
 
 def mapped_columns(dataflow: Dataflow) -> list[str]:
@@ -62,7 +76,7 @@ def drift(report: Report, dataflow: Dataflow, batches: Sequence[Batch] = ()) -> 
         elif fold(name) in mapped:
             done = "Now in the mapping."
         elif name in dataflow.columns_to_add:
-            done = "To be added when a file with it is next loaded."
+            done = "To be added when it is next loaded."
         return {"name": name, "done": done, "is_left_out": name not in undecided}
 
     def vanished(name: str) -> Context:

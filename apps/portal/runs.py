@@ -5,18 +5,28 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any, ClassVar
 
+from django.db.models import QuerySet
 from django.http import Http404, HttpResponse, StreamingHttpResponse
 
 from apps.dataflows import selectors
 from apps.dataflows.filtersets import RunFilterSet
-from apps.dataflows.models import Run
+from apps.dataflows.lifecycle import cancel_run
+from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.replays import open_rows
-from apps.dataflows.runs import accept_run, can_accept, retry_run, set_aside
+from apps.dataflows.runs import (
+    accept_run,
+    can_accept,
+    can_confirm_empty,
+    confirm_empty,
+    retry_run,
+    set_aside,
+)
 from apps.datasets import diagnostics
 from apps.datasets.models import Batch, BatchInput
 from apps.orgs.permissions import Permission
-from apps.portal.base import Action, Context, Needs, SandboxView, attachment
-from apps.portal.reports import drift, failed_note, row_grid
+from apps.portal.base import Action, Context, Needs, SandboxView, Tab, attachment, path_to
+from apps.portal.lists import ListView
+from apps.portal.reports import drift, failed_note, row_grid, skipped_note
 from forebay.engine.corrections import MASK
 from forebay.engine.errors import Failure
 
@@ -27,13 +37,21 @@ REVEALS_ROWS = (*READS_ROWS, Permission.UNMASK)
 Rows = Iterator[dict[str, Any]]
 
 
-class Runs(SandboxView):
+class Runs(ListView):
     get_needs = (Permission.VIEW_SOURCES,)
-    template = section = "runs"
+    template, section = "flows/runs", "runs"
+    filterset_class = RunFilterSet
+    shown_filters = ("search", "status", "trigger", "failures")
+    default_period = "30d"
+    page_size = 25
+
+    def listed(self) -> QuerySet[Run]:
+        runs = Run.objects.filter(**self.period.holds("created_at")).order_by("-created_at")
+        return runs.prefetch_related("dataflow")
 
     def context(self) -> Context:
-        found = RunFilterSet(self.request.GET, selectors.runs()).qs
-        return self.paged(found) | {"statuses": Run.Status.choices}
+        page = super().context()
+        return page | {"is_busy": not all(run.has_ended for run in page["rows"])}
 
 
 class RunView(SandboxView):
@@ -41,7 +59,7 @@ class RunView(SandboxView):
 
     @cached_property
     def run(self) -> Run:
-        return self.find(selectors.runs().select_related("job"), "run")
+        return self.find(selectors.runs().select_related("job", "retry_of", "created_by"), "run")
 
     @cached_property
     def batches(self) -> list[Batch]:
@@ -72,6 +90,7 @@ class RunPage(RunView):
     get_needs = (Permission.VIEW_SOURCES,)
     post_needs = REVEALS_ROWS
     template = "run"
+    is_for_warnings: ClassVar[bool] = False
 
     def submit(self) -> HttpResponse:
         return self.page(is_revealed=True)
@@ -83,11 +102,24 @@ class RunPage(RunView):
             batch_links__batch__in=[batch.replays_id for batch in self.batches if batch.replays_id]
         )
         may_read = run.has_ended and self.may(Permission.VIEW_DATASETS)
+        shows_warnings = bool(run.warnings) and (self.is_for_warnings or not run.errors)
+        attempts, is_enabled = (
+            list(run.attempts.all()),
+            run.dataflow.state == Dataflow.State.ENABLED,
+        )
         return {
             "run": run,
+            "is_table": run.dataflow.selection.is_table,
+            "can_start": is_enabled and self.may(Permission.MANAGE_SOURCES),
+            "can_confirm_empty": can_confirm_empty(run),
+            "attempts": attempts if any(attempt.next_at for attempt in attempts) else [],
+            "retried_by": run.retries.order_by("created_at").last(),
+            "shows_warnings": shows_warnings,
+            "tabs": self._tabs() if run.errors and run.warnings else [],
             "report": run,
             "batch": self.batches[0] if self.batches else None,
             "failed_note": failed_note(run),
+            "skipped_note": skipped_note(run),
             "can_accept": can_accept(run),
             "blocking": list(run.blocked_by)[:FILES_SHOWN],
             "files": inputs[:FILES_SHOWN],
@@ -95,24 +127,36 @@ class RunPage(RunView):
             "steps": _steps(run),
             "open_rows": open_rows(run) if run.status == Run.Status.SUCCESS else 0,
             "drift": drift(run, run.dataflow, self.batches),
-            "failed": may_read and run.rejected and self._preview(self.failed_rows()),
-            "warned": may_read and run.warnings and self._preview(self.warned_rows(), True),
+            "shown": may_read and (shows_warnings or run.rejected) and self._grid(shows_warnings),
         }
 
-    def _preview(self, rows: Rows | None, are_warnings: bool = False) -> Context:
+    def _tabs(self) -> list[Tab]:
+        run = self.run
+        return [
+            Tab(f"Failed ({run.failed:,})", path_to(self.sandbox, "run", run)),
+            Tab(f"Warnings ({run.warnings:,})", path_to(self.sandbox, "run-warnings", run)),
+        ]
+
+    def _grid(self, are_warnings: bool) -> Context:
+        rows = self.warned_rows() if are_warnings else self.failed_rows()
         try:
             found = list(islice(rows or (), diagnostics.PREVIEW_ROWS))
         except Failure as failure:
             return {"failure": failure.message}
         names_files = self.run.input_files > 1 or self.run.is_replay
+        is_table = self.run.dataflow.selection.is_table
         return {
-            "grid": row_grid(found, names_files, are_warnings) if found else None,
+            "grid": found and row_grid(found, names_files, are_warnings, is_table=is_table),
             "is_masked": any(MASK in row.values() for row in found),
         }
 
 
+class WarningsPage(RunPage):
+    is_for_warnings = True
+
+
 def _steps(run: Run) -> dict[str, tuple[str, str]]:
-    """Each step's state and its label. They are two views of one pass over the files."""
+    """Each step's state and its label. They are two views of one pass over the source."""
     own = (run.status, run.get_status_display())
     if run.failed_step == Run.Step.COPY:
         return {"copy": own, "promotion": ("", "Not reached")}
@@ -151,6 +195,17 @@ class RunAction(RunView, Action):
 class Retry(RunAction):
     def perform(self) -> HttpResponse:
         return self.go("run", retry_run(self.run, actor=self.actor))
+
+
+class Cancel(RunAction):
+    def perform(self) -> HttpResponse:
+        cancel_run(self.run, actor=self.actor)
+        return self.back()
+
+
+class ConfirmEmpty(RunAction):
+    def perform(self) -> HttpResponse:
+        return self.go("run", confirm_empty(self.run, actor=self.actor))
 
 
 class Accept(RunAction):

@@ -97,7 +97,8 @@ def test_backfill_off_leaves_out_what_was_there_but_not_a_late_file_with_an_old_
     run_to_end(dataflow)
     put("late.csv", 3, on=2)
 
-    assert run_to_end(dataflow).files_set_aside == 1
+    run = run_to_end(dataflow)
+    assert (run.files_left_out, run.files_set_aside) == (1, 0)
     assert points(dataflow) == [2, 3]
     assert states(dataflow, state="left_out") == {"old.csv": "left_out"}
 

@@ -10,7 +10,7 @@ def test_the_list_is_filtered_by_name(admin, load):
     dataflow = load(1).dataflow
 
     assert "Enabled Success" in admin.open("dataflows", search=dataflow.name.upper()).text
-    assert "No dataflow matches" in admin.open("dataflows", search="other").text
+    assert "Nothing matches" in admin.open("dataflows", search="other").text
 
 
 def test_running_again_finds_nothing_new(admin, viewer, load):
@@ -88,4 +88,4 @@ def test_a_mapping_can_lose_only_an_optional_field(admin, load):
 def test_a_viewer_can_subscribe(viewer, load):
     viewer.press("dataflow-alerts", load(1).dataflow, alerts=["failure", "unknown"])
 
-    assert viewer.value("alerts") == ["failure"]
+    assert viewer.open("dataflow-subscriptions", Dataflow.objects.get()).value("alerts") == ["failure"]

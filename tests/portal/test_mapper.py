@@ -131,7 +131,7 @@ def test_a_hashed_column_that_another_field_stores_is_pointed_out(admin, source)
     admin.submit()
     factories.work()
     assert warning in admin.reload().text
-    assert warning in admin.open("dataflow", finish(admin).dataflow).text
+    assert warning in admin.open("dataflow-setup", finish(admin).dataflow).text
 
 
 def test_a_field_that_is_hashed_in_any_way_starts_hashed_in_a_new_dataflow(admin, load):

@@ -42,7 +42,7 @@ def test_a_replay_lands_the_rows_once_and_says_where_they_came_from(admin, viewe
     assert "nothing to replay" in ended(admin.press(route, subject)).text
     assert len(stored(run.dataflow.dataset)) == 100
     assert "None is still open" in admin.open("run", run).text
-    assert "Success Replay" in admin.open("runs").text
+    assert "Replay Success" in admin.open("runs").text
     assert "still open" not in admin.open("home").text
 
 
@@ -80,7 +80,7 @@ def test_a_failed_run_has_nothing_open(admin, load):
 def test_reverting_a_replay_asks_nothing_and_opens_its_rows_again(admin, run):
     admin.open("dataflow-mapping", run.dataflow).submit({"Source for points": ""})
     ended(admin.press("run-replay", run))
-    assert "Success Replay" in admin.open("dataset-batches", run.dataflow.dataset).text
+    assert "Replay Success" in admin.open("dataset-batches", run.dataflow.dataset).text
 
     assert "source data" not in admin.open("batch-revert", Run.objects.latest("pk").batches[0]).text
     assert "The batch is reverted" in admin.submit().text

@@ -76,7 +76,7 @@ def test_each_remedy_starts_a_new_run(admin, load, remedy, result):
 
 def test_a_successful_run_cannot_be_retried(admin, load):
     assert "Only a failed or cancelled run" in admin.press("run-retry", load(1)).text
-    assert "No runs to show" in admin.open("runs", status="failed").text
+    assert "Nothing matches" in admin.open("runs", status="failed").text
 
 
 def test_a_run_that_waits_for_another_attempt_says_why(admin, load, monkeypatch):

@@ -1,8 +1,21 @@
 from apps.portal import alerts, dataflows, dry_runs, remedies, replays, runs
+from apps.portal.flows import changes, files, listing, starts, tabs
 
 IN_SANDBOX = (
-    ("dataflows/", dataflows.Dataflows, "dataflows"),
-    ("dataflows/<slug:dataflow>/", dataflows.DataflowPage, "dataflow"),
+    ("dataflows/", listing.Dataflows, "dataflows"),
+    ("dataflows/enable/", changes.Enable, "dataflows-enable"),
+    ("dataflows/disable/", changes.Disable, "dataflows-disable"),
+    ("dataflows/delete/", changes.Delete, "dataflows-delete"),
+    ("dataflows/<slug:dataflow>/", tabs.Activity, "dataflow"),
+    ("dataflows/<slug:dataflow>/setup/", tabs.Setup, "dataflow-setup"),
+    ("dataflows/<slug:dataflow>/subscriptions/", tabs.Subscriptions, "dataflow-subscriptions"),
+    ("dataflows/<slug:dataflow>/tags/", changes.EditTags, "dataflow-tags"),
+    ("dataflows/<slug:dataflow>/files/", files.Files, "dataflow-files"),
+    ("dataflows/<slug:dataflow>/files/set-aside/", files.SetFileAside, "dataflow-file-aside"),
+    ("dataflows/<slug:dataflow>/files/load/", files.LoadFileAgain, "dataflow-file-again"),
+    ("dataflows/<slug:dataflow>/window/", starts.RunWindow, "dataflow-window"),
+    ("dataflows/<slug:dataflow>/resync/", starts.Resync, "dataflow-resync"),
+    ("dataflows/<slug:dataflow>/reconcile/", starts.Reconcile, "dataflow-reconcile"),
     ("dataflows/<slug:dataflow>/run/", dataflows.RunNow, "dataflow-run"),
     ("dataflows/<slug:dataflow>/upload/", dataflows.UploadAndRun, "dataflow-upload"),
     ("dataflows/<slug:dataflow>/settings/", dataflows.EditSettings, "dataflow-settings"),
@@ -15,6 +28,9 @@ IN_SANDBOX = (
     ("dataflows/<slug:dataflow>/corrections/", replays.UploadCorrections, "dataflow-corrections"),
     ("runs/", runs.Runs, "runs"),
     ("runs/<slug:run>/", runs.RunPage, "run"),
+    ("runs/<slug:run>/warnings/", runs.WarningsPage, "run-warnings"),
+    ("runs/<slug:run>/cancel/", runs.Cancel, "run-cancel"),
+    ("runs/<slug:run>/confirm-empty/", runs.ConfirmEmpty, "run-confirm-empty"),
     ("runs/<slug:run>/failed-rows/", runs.FailedRows, "run-failed-rows"),
     ("runs/<slug:run>/manifest/", runs.Manifest, "run-manifest"),
     ("runs/<slug:run>/retry/", runs.Retry, "run-retry"),
