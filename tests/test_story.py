@@ -46,7 +46,7 @@ def expect_counts(page, status, received, ingested, failed):
 
 
 def set_up_dataflow(page, s3, bucket):
-    press(page, "Add an S3 account")
+    page.get_by_role("link", name=re.compile("Add an account.*Amazon S3")).click()
     expect(page.get_by_label("Role ARN")).to_be_hidden()
     page.get_by_label("Account name").fill("Shop exports")
     page.get_by_label("Access key ID").fill(s3.account["access_key"])
@@ -55,14 +55,13 @@ def set_up_dataflow(page, s3, bucket):
     page.get_by_label("Endpoint URL").fill(s3.url)
     press(page, "Test and save")
 
-    press(page, "loyalty/")
+    page.locator("summary", has_text="loyalty").click()
     press(page, "members.csv")
     expect(page.locator(".data-grid tbody tr")).to_have_count(100)
     press(page, "Next")
 
     page.get_by_label("Partial ingestion").check()
     page.get_by_label("Error threshold").fill("10")
-    page.get_by_label("Add its rows").check()
     expect(page.get_by_label("Run failed")).to_be_checked()
     page.get_by_label("Your email").fill("steward@shop.example")
     press(page, "Next")
@@ -73,6 +72,8 @@ def set_up_dataflow(page, s3, bucket):
     page.get_by_label("Hash email").check()
     digest = hashlib.sha256(b"member1@shop.example").hexdigest()
     expect(page.locator("#outcome")).to_contain_text(digest)
+    press(page, "Next")
+    page.get_by_label("Add its rows").check()
     press(page, "Next")
     press(page, "Finish and run")
 

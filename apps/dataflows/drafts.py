@@ -7,11 +7,14 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from apps.dataflows.increments import set_loading
 from apps.dataflows.models import Dataflow, DryRun, Run
 from apps.dataflows.runs import start_dry_run, start_run
+from apps.dataflows.selectors import schedule_of
 from apps.dataflows.services import create_draft, delete_draft, publish, update_dataflow
+from apps.dataflows.timetable import upcoming
 from apps.datasets.models import Dataset, Schema
 from apps.datasets.schemas import create_schema
 from apps.datasets.services import create_dataset
@@ -68,6 +71,20 @@ def change_path(draft: Dataflow, path: str, *, actor: Actor) -> None:
     selection.path = path
     _follow_name(draft, _name_of(selection), actor)
     _propose_format(selection, actor)
+
+
+def take_files(dataflow: Dataflow, path: str, *, actor: Actor) -> None:
+    """Swaps one file for the pattern of those like it, or back. The format and schema stay."""
+    selection = dataflow.selection
+    path = select(selection.account, path, actor=actor).path
+    if path == selection.path:
+        return
+    with transaction.atomic():
+        selection.path = path
+        save_change(actor, selection, detail="Changed its path")
+        DryRun.objects.filter(dataflow=dataflow).delete()
+        if check := selection.surveys.filter(plan__isnull=False).first():
+            start_survey(selection, check.plan, actor=actor)
 
 
 def change_rows(draft: Dataflow, columns: Sequence[str], condition: str, *, actor: Actor) -> None:
@@ -141,8 +158,8 @@ def finish_draft(
     columns: Sequence[str],
     key: Sequence[str] | None = None,
     actor: Actor,
-) -> Run:
-    """Creates the dataset and its schema if they are unsaved, publishes, and starts a run.
+) -> Run | None:
+    """Creates the dataset and its schema if they are unsaved, publishes, and calls `begin`.
 
     `columns` are those seen in the source, which runs will not report as new. A new dataset's key
     is `key` or, if that is None, its table's primary key.
@@ -164,7 +181,19 @@ def finish_draft(
         draft.known_columns = list(columns)
         publish(draft, dataset, rules, actor=actor)
         selection.surveys.all().delete()
-        return start_run(draft, actor=actor)
+        return begin(draft, actor=actor)
+
+
+def begin(dataflow: Dataflow, *, actor: Actor) -> Run | None:
+    """The first run, unless its schedule starts later. Call it in the publishing transaction."""
+    now = timezone.now()
+    if schedule := schedule_of(dataflow):
+        if schedule.start > now:
+            return None
+        # This run stands for the tick that is due, which would otherwise start a second.
+        schedule.next_at = next(iter(upcoming(schedule, now, 1)), None)
+        schedule.save()
+    return start_run(dataflow, actor=actor)
 
 
 def _selection_of(draft: Dataflow) -> Selection:

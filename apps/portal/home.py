@@ -17,7 +17,6 @@ from apps.monitoring.periods import DAY, Period
 from apps.orgs.permissions import Permission
 from apps.portal import charts
 from apps.portal.base import ANY_MEMBER, Context, SandboxView
-from apps.portal.sources import S3, accounts
 
 WEEK = timedelta(days=7)
 SHOWN = 5
@@ -34,11 +33,7 @@ class Home(SandboxView):
             or selectors.counts_in(week).exists()
         )
         if is_empty:
-            return {
-                "is_empty": True,
-                "has_drafts": Dataflow.objects.exists(),
-                "accounts": accounts().filter(kind=S3),
-            }
+            return {"is_empty": True, "has_drafts": Dataflow.objects.exists()}
         context: Context = {}
         if self.may(Permission.MONITORING):
             summary = selectors.summarise(selectors.counts_in(week))

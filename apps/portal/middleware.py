@@ -8,6 +8,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.template.loader import render_to_string
 
+from apps.portal.uploads import NAME_HEADER, StreamedFile
 from forebay.engine.errors import Failure
 from forebay.engine.lake import storage_errors
 
@@ -31,9 +32,14 @@ class PortalMiddleware:
             response.headers["Content-Security-Policy"] = POLICY
             # Pages show rows, which must not outlast a session in the browser's cache.
             response.headers["Cache-Control"] = "no-store"
+            if NAME_HEADER in request.headers and response.status_code == 302:
+                # The script goes there itself. Following it unseen would use up the messages.
+                response.status_code = 204
         return response
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        if NAME_HEADER in request.headers and _is_portal(request):
+            request.FILES["file"] = StreamedFile(request)
         is_upload = request.content_type == "multipart/form-data"
         if is_upload and _is_portal(request) and request.user.is_authenticated:
             try:

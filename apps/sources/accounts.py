@@ -8,10 +8,11 @@ from urllib.parse import unquote
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import connection
+from django.db import connection, transaction
+from django.db.models import ProtectedError
 
 from apps.orgs.actors import Actor
-from apps.orgs.audit import save_change
+from apps.orgs.audit import log_change, save_change
 from apps.orgs.models import Sandbox
 from apps.orgs.permissions import Permission
 from apps.sources.models import Account
@@ -21,6 +22,7 @@ from forebay.engine.errors import DefinitionError, Failure
 
 LISTING_LIMIT = 1000
 SEARCH_LIMIT = 20_000
+IN_USE = "Dataflows or drafts read from this account. Delete them first."
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,18 @@ def update_account(account: Account, name: str, values: Mapping[str, str], *, ac
     configure(account, values)
     check_account(account, actor=actor)
     save_change(actor, account, detail="Changed its credentials" if secrets_given else "")
+
+
+@transaction.atomic
+def delete_account(account: Account, *, actor: Actor) -> None:
+    """Its credentials go with it. It is refused while a dataflow or a draft reads from it."""
+    actor.require(Permission.MANAGE_SOURCES, account.sandbox)
+    log_change(actor, "Delete", account)
+    try:
+        account.selections.all().delete()
+        account.delete()
+    except ProtectedError:
+        raise ValidationError(IN_USE) from None
 
 
 def check_account(account: Account, *, actor: Actor) -> list[str]:

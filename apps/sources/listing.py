@@ -8,7 +8,14 @@ from apps.orgs.permissions import Permission
 from apps.sources.accounts import LISTING_LIMIT, Listing, connect, source_errors
 from apps.sources.models import Account, Selection
 from forebay.connectors.base import Connector, Entry, FileConnector, SourceError, confine
-from forebay.connectors.wildcards import Pattern, escape, fixed_folder, is_pattern, unescape
+from forebay.connectors.wildcards import (
+    Pattern,
+    escape,
+    fixed_folder,
+    is_pattern,
+    propose_pattern,
+    unescape,
+)
 
 
 def resolve(connector: Connector, path: str) -> str:
@@ -60,6 +67,15 @@ def matches(account: Account, pattern: str, *, actor: Actor) -> Listing:
         found = list(islice(taken, LISTING_LIMIT + 1))
     is_cut = len(found) > LISTING_LIMIT
     return Listing(fixed_folder(selection.path), found[:LISTING_LIMIT], is_cut, connector.root)
+
+
+def dated_pattern(account: Account, path: str) -> str | None:
+    """For one file with a date in its path, a pattern that takes those of other dates too."""
+    is_file = not (account.is_database or is_pattern(path) or path.endswith("/"))
+    if not is_file or not propose_pattern(unescape(path)):
+        return None
+    with source_errors():
+        return propose_pattern(unescape(path), connect(account).root)
 
 
 def _really_named(connector: FileConnector, path: str) -> Entry | None:

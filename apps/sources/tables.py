@@ -1,5 +1,6 @@
 """A selection of a database's table: its columns, and which of its rows to read."""
 
+import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import connect, source_errors
-from apps.sources.models import Selection
+from apps.sources.models import Account, Selection
 from forebay.connectors.base import SourceError
 from forebay.connectors.tables import Chunk, Query, TableConnector, TableInfo
 from forebay.engine.formats.base import Input
@@ -17,6 +18,14 @@ from forebay.engine.formats.columns import listed, match_names
 from forebay.engine.formats.tables import table_input
 from forebay.engine.schema.declared import exact_copies
 from forebay.engine.schema.fields import Field
+from forebay.engine.sql_types import SqlKind
+
+# The row's own change, as in updated_at, and not one field's, as in password_changed_at.
+_CHANGED = re.compile(
+    "(row|sys|date)?(last)?(updated?|modified|modification|changed?|edited)"
+    "(at|on|date)?(time|timestamp|ts)?(utc)?",
+    re.IGNORECASE,
+)
 
 
 def describe(selection: Selection, *, actor: Actor) -> TableInfo:
@@ -26,6 +35,22 @@ def describe(selection: Selection, *, actor: Actor) -> TableInfo:
         raise ValidationError(f"{selection} is not a table.")
     with source_errors():
         return _describe(selection)
+
+
+def describe_all(account: Account, paths: Sequence[str], *, actor: Actor) -> list[TableInfo]:
+    """Several tables, over one connection."""
+    actor.require(Permission.MANAGE_SOURCES, account.sandbox)
+    if not account.is_database:
+        raise ValidationError(f"{account} holds files, not tables.")
+    with source_errors(), database_of(Selection(account=account)).snapshot() as snapshot:
+        return [snapshot.describe(path) for path in paths]
+
+
+def propose_delta(info: TableInfo) -> str:
+    """A time that is named as the row's last change. An id or a creation time misses updates."""
+    timed = [each for each in info.columns if each.can_be_delta and each.kind != SqlKind.INTEGER]
+    named = [each for each in timed if _CHANGED.fullmatch(re.sub("[_ ]", "", each.name))]
+    return min(named, key=lambda each: not each.is_indexed).name if named else ""
 
 
 def query_of(selection: Selection, info: TableInfo) -> Query:

@@ -22,9 +22,9 @@ LISTS += ("monitoring", "monitoring-dataflows", "monitoring-batches", "new-datas
 
 
 def test_an_empty_sandbox_leads_to_the_first_dataflow(admin, viewer):
-    assert "Add an S3 account" in admin.open("home").text
+    assert "Add an account" in admin.open("home").text
     assert "No worker is running" in admin.text
-    assert "Add an S3 account" not in viewer.open("home").text
+    assert "Add an account" not in viewer.open("home").text
     assert "Audit log" not in viewer.text
 
 

@@ -89,12 +89,13 @@ def test_a_header_with_a_line_break_survives_a_browser(admin):
 def test_odd_text_in_a_field_or_an_address_is_no_server_error(admin, load, text):
     run = load(97, 3, error_threshold=10)
     names = ("column", "new_name", "field", "path", "upload", "remove", "name", "encoding", "sheet")
+    names += ("frequency", "start", "time_zone", "cron")
     values = dict.fromkeys((*names, "search", "dataset", "dataflow", "account", "page"), text)
     remedies = ("add-column", "ignore-column", "accept-rename", "make-optional", "widen-field")
 
     for route in (*remedies, "set-aside"):
         assert "<b>" not in admin.press(f"run-{route}", run, **values).markup
-    for route in ("withdraw", "settings", "format"):
+    for route in ("withdraw", "details", "format", "schedule"):
         admin.open("dataflow-format" if route == "withdraw" else f"dataflow-{route}", run.dataflow)
         values["version"] = admin.value("version") or ""
         assert "<b>" not in admin.press(f"dataflow-{route}", run.dataflow, **values).markup

@@ -13,7 +13,7 @@ REFUSAL = "was changed while this page was open"
 
 
 def test_stale_settings_keep_a_new_row_filter(admin, load):
-    other_tab = copy(admin.open("dataflow-settings", load(1).dataflow))
+    other_tab = copy(admin.open("dataflow-details", load(1).dataflow))
     admin.submit(row_filter='tier == "gold"')
 
     assert REFUSAL in other_tab.submit(name="Renamed").text

@@ -25,8 +25,8 @@ def account(operator, sandbox, s3):
 
 
 def test_a_file_in_s3_becomes_a_dataset(operator, account):
-    assert "loyalty/ orders/" in operator.open("browse", account).text
-    assert "loyalty/members.csv" in operator.open("browse", account, search="MEM").text
+    assert "loyalty Opening… orders" in operator.open("browse", account).text
+    assert "loyalty/ members.csv" in operator.open("browse", account, search="MEM").text
     operator.press("browse", account, path=f"/{account.settings['bucket']}/loyalty/members.csv")
     assert "5 columns, first 100 rows" in operator.text
     assert "No mail server is set up" in operator.submit().text
@@ -35,7 +35,8 @@ def test_a_file_in_s3_becomes_a_dataset(operator, account):
     work()
     assert "996 of 1,000 are whole numbers" in operator.reload().text
 
-    run = finish(operator.submit({"Hash email": "on", "Type of points": "long", "Keep note": None}))
+    operator.submit({"Hash email": "on", "Type of points": "long", "Keep note": None})
+    run = finish(operator.submit())
 
     assert (run.received, run.ingested, run.failed, run.new_columns) == (1000, 996, 4, [])
     first = stored(run.dataflow.dataset)[0]
@@ -52,7 +53,10 @@ def test_a_folder_can_take_the_place_of_the_chosen_file(operator, account):
     operator.press("draft-data", Dataflow.objects.get(), path=f"{root}/orders/").submit().submit()
     work()
 
-    assert stored(finish(operator.reload().submit()).dataflow.dataset) == [{"n": 2}, {"n": 1}]
+    assert stored(finish(operator.reload().submit().submit()).dataflow.dataset) == [
+        {"n": 2},
+        {"n": 1},
+    ]
 
 
 def test_columns_can_be_renamed_required_and_added(admin):
@@ -213,3 +217,28 @@ def test_markup_in_names_and_cells_stays_text(admin):
     assert all("&lt;u&gt;" in page and "<u>" not in page for page in pages)
     disposition = admin.open("dataset-download", dataset).response["Content-Disposition"]
     assert disposition == 'attachment; filename="uf.csv"'
+
+
+def test_a_hashed_column_can_be_the_key_but_a_dropped_one_cannot(admin):
+    to_mapping(admin, b"email,n\na@shop.example,1\nA@shop.example,2\n", key="email")
+    admin.submit({"Keep email": None})
+    work()
+    assert "key column email is not loaded" in admin.reload().submit().text
+    assert not Dataset.objects.exists()
+
+    admin.open("draft-mapping", Dataflow.objects.get())
+    dataset = finish(admin.submit({"Keep email": "on", "Hash email": "on"})).dataflow.dataset
+
+    assert (dataset.key, [row["n"] for row in stored(dataset)]) == (["email"], [2])
+
+
+@pytest.mark.parametrize(("size", "kept"), [(4, ["år.csv"]), (9, [])])
+def test_a_streamed_upload_is_kept_only_if_it_is_whole(admin, size, kept):
+    headers = {"X-File-Name": "..%2F%C3%A5r.csv", "X-File-Size": str(size)}
+    path = admin.open("new-dataflow").path
+
+    sent = admin.client.post(path, b"n\n1\n", "application/octet-stream", headers=headers)
+
+    assert ("cut short" in admin.get(sent["Location"]).text) == (not kept)
+    assert [upload.name for upload in Upload.objects.all()] == kept
+    assert Dataflow.objects.count() == len(kept)

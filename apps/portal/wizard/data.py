@@ -1,116 +1,28 @@
-"""The data step, and a finished dataflow's format: a preview beside the way to read it."""
+"""The data step: a preview beside what to read, and how."""
 
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
-from django import forms
 from django.core.exceptions import ValidationError
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 
 from apps.dataflows.drafts import change_format, change_path, change_upload
-from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context
-from apps.portal.forms import Form, uploaded_file
-from apps.portal.wizard.source import browser
-from apps.portal.wizard.steps import SampledView, Step
+from apps.portal.forms import uploaded_file
+from apps.portal.wizard.format import DATE_ORDERS, DECIMAL_MARKS, FormatForm
+from apps.portal.wizard.rows import RowsForm
+from apps.portal.wizard.steps import EditStep, SampledView, Step
+from apps.portal.wizard.tree import tree
 from apps.sources.accounts import source_errors
-from apps.sources.models import Selection
+from apps.sources.listing import matches
 from apps.sources.selections import preview_selection, sheets_of
+from forebay.connectors.wildcards import unescape
 from forebay.engine.formats.propose import parse_format
 
-DATE_ORDERS = [("dmy", "Day first"), ("mdy", "Month first")]
-DECIMAL_MARKS = [(".", "Point (1.5)"), (",", "Comma (1,5)")]
+__all__ = ["DATE_ORDERS", "DECIMAL_MARKS"]
 
 
-class FormatForm(Form):
-    kind = forms.ChoiceField(
-        label="Format",
-        choices=[
-            ("", "Detect"),
-            ("delimited", "Delimited"),
-            ("excel", "Excel"),
-            ("json", "JSON"),
-            ("parquet", "Parquet"),
-        ],
-        required=False,
-    )
-    sheet = forms.CharField(required=False, strip=False)
-    delimiter = forms.CharField(
-        required=False, strip=False, widget=forms.TextInput({"placeholder": "Detect"})
-    )
-    header_line = forms.IntegerField(
-        min_value=1, required=False, widget=forms.NumberInput({"placeholder": "Detect"})
-    )
-    encoding = forms.CharField(
-        required=False, widget=forms.TextInput({"placeholder": "utf-8", "list": "encodings"})
-    )
-    date_order = forms.ChoiceField(choices=[("", "Not set"), *DATE_ORDERS], required=False)
-    decimal_mark = forms.ChoiceField(choices=[("", "Not set"), *DECIMAL_MARKS], required=False)
-    no_header = forms.BooleanField(
-        help_text="The columns are then column_1, column_2 and so on.", required=False
-    )
-    pad_short_rows = forms.BooleanField(
-        help_text="Missing cells at a row's end are empty, and do not fail it.", required=False
-    )
-    drop_aliases = forms.MultipleChoiceField(
-        label="Accepted renames. Tick one to remove it",
-        required=False,
-        widget=forms.CheckboxSelectMultiple,
-    )
-    drop_optional = forms.MultipleChoiceField(
-        label="Optional columns. Tick one to need it again",
-        required=False,
-        widget=forms.CheckboxSelectMultiple,
-    )
-
-    conditions = {
-        "sheet": "kind=,excel",
-        "delimiter": "kind=,delimited",
-        "header_line": "kind=,delimited,excel",
-        "no_header": "kind=,delimited,excel",
-        "pad_short_rows": "kind=,delimited",
-        "decimal_mark": "kind=,delimited,excel,parquet",
-        "encoding": "kind=,delimited,json",
-    }
-
-    def __init__(self, data: Any, selection: Selection, sheets: list[str]) -> None:
-        initial = dict(selection.format_settings)
-        if initial.get("delimiter") == "\t":
-            initial["delimiter"] = "tab"
-        if initial.get("header_line") == 0:
-            initial |= {"header_line": 1, "no_header": True}
-        super().__init__(data, initial=initial)
-        self.stored = stored = selection.format
-        if sheets:
-            self.initial = {"kind": "excel", **initial}
-            names = dict.fromkeys(filter(None, [*sheets, stored.sheet]))
-            choices = [("", "Not set"), *((name, name) for name in names)]
-            self.fields["sheet"].widget = forms.Select(choices=choices)
-        aliases = [(alias, f"{alias} is read as {name}") for alias, name in stored.aliases]
-        optional = [(name, name) for name in stored.optional_columns]
-        for name, choices in (("drop_aliases", aliases), ("drop_optional", optional)):
-            self.offer(name, choices)
-            if not choices:
-                del self.fields[name]
-
-    def settings(self) -> dict[str, Any]:
-        given, stored = dict(self.cleaned_data), self.stored
-        aliases, optional = given.pop("drop_aliases", ()), given.pop("drop_optional", ())
-        if given.pop("no_header"):
-            given["header_line"] = 0
-        if given["sheet"] != stored.sheet and given["header_line"] == stored.header_line:
-            # It was found in another sheet.
-            given["header_line"] = None
-        if not self.applies("decimal_mark"):
-            given["decimal_mark"] = ""
-        return given | {
-            "aliases": [pair for pair in stored.aliases if pair[0] not in aliases],
-            "optional_columns": [name for name in stored.optional_columns if name not in optional],
-        }
-
-
-class FormatView(SampledView):
+class DataView(SampledView):
     @cached_property
     def sheets(self) -> list[str]:
         selection = self.dataflow.selection
@@ -120,19 +32,36 @@ class FormatView(SampledView):
                 return sheets_of(selection, actor=self.actor)
         return []
 
-    def form(self, data: Any = None) -> FormatForm:
-        return FormatForm(data, self.dataflow.selection, self.sheets)
+    def form(self, data: QueryDict | None = None) -> FormatForm | RowsForm | None:
+        """None for a table that cannot be reached."""
+        if not self.dataflow.selection.is_table:
+            return FormatForm(data, self.dataflow.selection, self.sheets)
+        return RowsForm(data, self.dataflow, self.table) if self.table else None
 
     def context(self) -> Context:
-        return super().context() | {
+        selection = self.dataflow.selection
+        shown = super().context() | {
             "form": self.form(),
             "sample": self.sample,
             "grid": self.sample_grid,
             "source_problem": self.source_problem,
-            "needs_sheet": len(self.sheets) > 1 and not self.dataflow.selection.format_settings,
+            "needs_sheet": not selection.format_settings and len(self.sheets) > 1,
         }
+        if selection.is_pattern:
+            with suppress(ValidationError):
+                shown["matches"] = matches(selection.account, selection.path, actor=self.actor)
+        return shown
 
-    def save_format(self, form: FormatForm) -> bool:
+    def save(self, form: FormatForm | RowsForm | None) -> bool:
+        if isinstance(form, FormatForm):
+            return self._save_format(form)
+        if form and form.is_valid():
+            with form.reporting():
+                form.save(self.actor)
+                return True
+        return False
+
+    def _save_format(self, form: FormatForm) -> bool:
         selection = self.dataflow.selection
         if form.is_valid():
             with form.reporting():
@@ -148,42 +77,61 @@ class FormatView(SampledView):
         return not form.errors
 
 
-class DataStep(FormatView, Step, Action):
+class DataStep(DataView, Step, Action):
     template, step = "wizard/data", "data"
 
     def context(self) -> Context:
         selection = self.dataflow.selection
         if selection.is_upload:
             return super().context() | {"upload": selection.uploads.first()}
-        folder = selection.path.rpartition("/")[0] + "/"
-        return super().context() | browser(self, selection.account, folder)
+        chosen = selection.path if selection.is_table else unescape(selection.path)
+        return super().context() | tree(self, selection.account, chosen) | {"chosen": chosen}
 
     def perform(self) -> HttpResponse:
         posted = self.request.POST
         if "path" in posted:
-            change_path(self.dataflow, posted["path"], actor=self.actor)
+            self._change_path(posted["path"])
         elif self.request.FILES or "file" in posted:
             change_upload(self.dataflow, *uploaded_file(self.request), actor=self.actor)
         else:
             form = self.form(posted)
-            return self.go_to(self.wanted_step) if self.save_format(form) else self.page(form=form)
+            return self.go_to(self.wanted_step) if self.save(form) else self.page(form=form)
         return self.back()
+
+    def _change_path(self, path: str) -> None:
+        selection, answers = self.dataflow.selection, self.dataflow.answers
+        before = selection.path
+        change_path(self.dataflow, path, actor=self.actor)
+        if selection.path == before:
+            return
+        # These were answered for the other data.
+        if "dated_file" in answers:
+            self.remember(dated_file="")
+        if selection.is_table and "details" in answers:
+            self.remember(details=answers["details"] | {"key": self.primary_key}, loading=None)
 
     def back(self) -> HttpResponse:
         return self.go_to("data")
 
 
-class EditFormat(FormatView):
-    get_needs = post_needs = (Permission.MANAGE_SOURCES,)
-    template = "dataflow_format"
+class EditData(DataView, EditStep):
+    template, step = "dataflow_format", "data"
 
     def edited(self) -> object:
-        return self.dataflow.selection.format_settings
+        selection = self.dataflow.selection
+        return selection.format_settings, selection.columns, selection.condition
 
     def submit(self) -> HttpResponse:
         if stale := self.refuse_stale():
             return stale
-        form = self.form(self.request.POST)
-        if self.save_format(form):
-            return self.go("dataflow-format", self.dataflow, saying="The format is saved.")
+        if self.save(form := self.form(self.request.POST)):
+            saved = "choice of rows" if self.dataflow.selection.is_table else "format"
+            return self.go("dataflow-format", self.dataflow, saying=f"The {saved} is saved.")
         return self.page(form=form)
+
+
+class Edit(EditStep):
+    post_needs, step = None, "data"
+
+    def show(self) -> HttpResponse:
+        return self.go("dataflow-format", self.dataflow)

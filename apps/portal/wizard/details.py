@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain, count
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
-from apps.alerts.models import Rule
-from apps.alerts.services import set_subscriptions
 from apps.dataflows.models import Dataflow
 from apps.dataflows.services import update_dataflow
 from apps.datasets.models import Dataset, Schema
@@ -18,11 +17,12 @@ from apps.orgs.actors import Actor
 from apps.orgs.models import User
 from apps.orgs.permissions import Permission
 from apps.orgs.services import update_profile
-from apps.portal.dataflows import SettingsForm
 from apps.portal.forms import JsonSchemaField
+from apps.portal.wizard.settings import SettingsForm
 from apps.portal.wizard.steps import Step
 from apps.sources.models import Survey
 from apps.sources.surveys import Findings, start_survey
+from forebay.engine.schema.fields import show_path
 
 _NEW_SCHEMA = [
     ("infer", "A new dataset, with a schema inferred from the data"),
@@ -30,15 +30,31 @@ _NEW_SCHEMA = [
 ]
 
 
+def free_names(names: Sequence[str]) -> list[str]:
+    """Each with a number after it, if a dataset or an earlier one has it."""
+    taken, found = set(Dataset.objects.values_list("name", flat=True)), []
+    for name in names:
+        numbered = (f"{name[:190]} {number}" for number in count(2))
+        found.append(next(each for each in chain([name], numbered) if each not in taken))
+        taken.add(found[-1])
+    return found
+
+
+class KeyField(forms.MultipleChoiceField):
+    def valid_value(self, value: str) -> bool:
+        # The review checks it against the mapping, with no need of the source's sample.
+        return True
+
+
 class DetailsForm(SettingsForm):
     target = forms.ChoiceField(label="Load into", widget=forms.RadioSelect)
     dataset_name = forms.CharField(max_length=200, required=False)
     definition = JsonSchemaField(label="JSON Schema", required=False)
-    schema = forms.ChoiceField(required=False)
-    dataset = forms.ChoiceField(required=False)
-    alerts = forms.MultipleChoiceField(
-        label="Tell me when",
-        choices=Rule.choices,
+    schema = forms.ChoiceField(required=False, widget=forms.RadioSelect)
+    dataset = forms.ChoiceField(required=False, widget=forms.RadioSelect)
+    key = KeyField(
+        label="Key: the columns that identify a row",
+        help_text="A row replaces the record that has its key. With no key, every row is added.",
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
@@ -51,6 +67,7 @@ class DetailsForm(SettingsForm):
     conditions = {
         **SettingsForm.conditions,
         "dataset_name": "target=infer,paste,schema",
+        "key": "target=infer,paste,schema",
         "definition": "target=paste",
         "schema": "target=schema",
         "dataset": "target=dataset",
@@ -60,17 +77,20 @@ class DetailsForm(SettingsForm):
         self, data: Any, dataflow: Dataflow, actor: Actor, columns: Sequence[str] | None
     ) -> None:
         super().__init__(data, dataflow, actor, columns)
-        self.initial = {**self.initial, "target": "infer", "dataset_name": dataflow.name}
+        [name] = free_names([dataflow.name])
+        self.initial = {**self.initial, "target": "infer", "dataset_name": name}
         schemas = list(Schema.objects.order_by("name").values_list("public_id", "name"))
-        datasets = list(Dataset.objects.order_by("name").values_list("public_id", "name"))
+        listed = Dataset.objects.order_by("name").values_list("public_id", "name", "key")
+        datasets = [
+            (public_id, f"{name} (key: {', '.join(key)})" if key else name)
+            for public_id, name, key in listed
+        ]
         targets = _NEW_SCHEMA * actor.may(Permission.MANAGE_SCHEMAS, dataflow.sandbox)
         targets += [("schema", "A new dataset, with an existing schema")] * bool(schemas)
         targets += [("dataset", "An existing dataset")] * bool(datasets)
         self.offer("target", targets)
         self.offer("schema", schemas)
         self.offer("dataset", datasets)
-        if not actor.may(Permission.VIEW_ALERTS, dataflow.sandbox):
-            del self.fields["alerts"]
         if actor.user and actor.user.email:
             del self.fields["email"]
 
@@ -105,23 +125,29 @@ class DetailsForm(SettingsForm):
             return Dataset.objects.get(public_id=chosen)
         return Dataset(name=self.cleaned_data["dataset_name"], schema=schema)
 
-    def save(self) -> None:
-        super().save()
-        if "alerts" in self.fields:
-            set_subscriptions(self.dataflow, self.cleaned_data["alerts"], actor=self.actor)
+    @property
+    def has_key(self) -> bool:
+        if chosen := self.cleaned_data["dataset"]:
+            return bool(Dataset.objects.get(public_id=chosen).key)
+        return bool(self.cleaned_data["key"])
 
 
 class DetailsStep(Step):
     template, step = "wizard/details", "details"
 
+    def form(self, data: Any) -> DetailsForm:
+        form = DetailsForm(data, self.dataflow, self.actor, self.sample_columns)
+        form.initial = {**form.initial, "key": self.primary_key}
+        names = {show_path(path): ".".join(path) for path in self.sample_grid.paths}
+        ticked = {name: name for name in form["key"].value() or () if name not in names}
+        form.offer("key", list((names | ticked).items()))
+        return form
+
     def show(self) -> HttpResponse:
-        answers = self.dataflow.answers.get("details")
-        form = DetailsForm(answers, self.dataflow, self.actor, self.sample_columns)
-        form.initial = {**form.initial, "alerts": self.subscribed_rules()}
-        return self.page(form=form)
+        return self.page(form=self.form(self.dataflow.answers.get("details")))
 
     def submit(self) -> HttpResponse:
-        form = DetailsForm(self.request.POST, self.dataflow, self.actor, self.sample_columns)
+        form = self.form(self.request.POST)
         self.remember(details=form.answers())
         if form.is_valid():
             with form.reporting():

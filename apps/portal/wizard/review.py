@@ -1,18 +1,43 @@
 """The review step, and a draft's dry run."""
 
+from dataclasses import replace
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
 
 from apps.alerts.models import Rule
+from apps.dataflows.draft_keys import key_fields
 from apps.dataflows.drafts import finish_draft, try_draft
+from apps.datasets.models import Schema
 from apps.portal.base import Action
 from apps.portal.dry_runs import dry_run_context
-from apps.portal.wizard.mapping import DraftMappingView
+from apps.portal.wizard.schedule import ScheduledView
+from apps.portal.wizard.settings import on_change_field
 from apps.sources.models import Survey
 
 
-class ReviewStep(DraftMappingView):
+class ReviewingView(ScheduledView):
+    def detour(self) -> HttpResponse | None:
+        if detour := super().detour():
+            return detour
+        if "schedule" in self.steps and not (self.timing.is_valid() and self.loading.is_valid()):
+            return self.go_to("schedule")
+        return None
+
+    def key(self, schema: Schema, rules: list[dict[str, str]]) -> list[str]:
+        if (dataset := self.details.dataset_for(schema)).pk:
+            return list(dataset.key)
+        columns = self.details.cleaned_data["key"]
+        return key_fields(self.dataflow.selection, columns, rules, schema.root, actor=self.actor)
+
+    def save_schedule(self) -> None:
+        if "schedule" in self.steps:
+            self.loading.save(self.actor)
+            self.timing.save(self.actor)
+
+
+class ReviewStep(ReviewingView):
     template, step = "wizard/review", "review"
 
     def show(self) -> HttpResponse:
@@ -37,14 +62,25 @@ class ReviewStep(DraftMappingView):
         if questions := self.questions():
             self.template = "wizard/questions"
             return self.page(questions=questions)
-        plan = self.plan(schema, outcome["rules"])
+        try:
+            key = self.key(schema, outcome["rules"])
+        except ValidationError as error:
+            key, problem = [], " ".join(error.messages)
+        plan = replace(self.plan(schema, outcome["rules"]), key=key)
+        is_scheduled = "schedule" in self.steps
         return self.page(
             **outcome,
             **dry_run_context(self.dataflow, plan, given["error_threshold"]),
             problem=problem,
             details=given,
             dataset=self.details.dataset_for(schema),
-            on_change=dict(self.details["on_change"].field.widget.choices)[given["on_change"]],
+            key=key,
+            column_count=len(self.sample_grid.paths),
+            timing=self.timing if is_scheduled else None,
+            loading=self.loading if is_scheduled else None,
+            on_change=dict(on_change_field().widget.choices)[
+                given.get("on_change", self.dataflow.on_change)
+            ],
             alerts=[Rule(rule).label for rule in given.get("alerts", [])],
             upload=self.dataflow.selection.uploads.first(),
             format=self.format,
@@ -62,25 +98,33 @@ class ReviewStep(DraftMappingView):
             return stale
         try:
             schema, rules = self.checked()
+            key = self.key(schema, rules)
             with transaction.atomic():
                 # Read afresh, so that a second click finds the draft finished.
                 self.dataflow.refresh_from_db()
                 self.details.save()
+                self.save_schedule()
                 run = finish_draft(
                     self.dataflow,
                     self.details.dataset_for(schema),
                     rules,
                     findings=self.findings,
                     columns=self.mapper.columns(),
+                    key=key,
                     actor=self.actor,
                 )
         except ValidationError as error:
             self.dataflow.refresh_from_db()
+            if not self.dataflow.is_draft:
+                return self.go("dataflow", self.dataflow)
             return self._review(" ".join(error.messages))
-        return self.go("run", run)
+        if run:
+            return self.go("run", run)
+        saying = "The dataflow is ready. It first runs at its start time."
+        return self.go("dataflow", self.dataflow, saying=saying)
 
 
-class TryDraft(DraftMappingView, Action):
+class TryDraft(ReviewingView, Action):
     get_needs, step = None, "review"
 
     def perform(self) -> HttpResponse:
@@ -88,9 +132,10 @@ class TryDraft(DraftMappingView, Action):
             return detour
         schema, rules = self.checked()
         self.findings.settled_format(schema.document, rules)
+        self.save_schedule()
         try_draft(
             self.dataflow,
-            self.plan(schema, rules),
+            replace(self.plan(schema, rules), key=self.key(schema, rules)),
             settings=self.details.settings,
             columns=self.mapper.columns(),
             actor=self.actor,

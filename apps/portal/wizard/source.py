@@ -1,33 +1,17 @@
-"""The first step, before there is a draft: an account's file or folder, or an upload."""
+"""The steps before there is a draft: an upload, or an account's file, folder or table."""
 
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
 from apps.dataflows.drafts import draft_from_path, draft_from_upload
-from apps.dataflows.models import Dataflow
 from apps.dataflows.services import delete_draft
 from apps.orgs.permissions import Permission
-from apps.portal.base import Action, Context, SandboxView
+from apps.portal.accounts import AccountView
+from apps.portal.base import Action, Context
 from apps.portal.dataflows import DataflowView
 from apps.portal.forms import uploaded_file
-from apps.portal.sources import S3, AccountView, accounts
 from apps.portal.wizard.steps import BUILDS, progress
-from apps.sources.accounts import browse
-from apps.sources.models import Account
-
-
-def browser(view: SandboxView, account: Account, start: str = "") -> Context:
-    """The folder or search that the page's address names."""
-    folder, search = view.request.GET.get("folder", start), view.request.GET.get("search", "")
-    context = {"account": account, "search": search}
-    try:
-        listing = browse(account, folder, search.strip(), actor=view.actor)
-    except ValidationError as error:
-        return context | {"browse_problem": " ".join(error.messages)}
-    parent = listing.folder.rstrip("/").rpartition("/")[0] + "/"
-    entries = [(entry, entry.path.removeprefix(listing.folder)) for entry in listing.entries]
-    has_parent = listing.folder != listing.root
-    return context | {"listing": listing, "entries": entries, "parent": has_parent and parent}
+from apps.portal.wizard.tree import branch, tree
 
 
 class ChooseSource(Action):
@@ -35,7 +19,7 @@ class ChooseSource(Action):
     template, section = "wizard/source", "dataflows"
 
     def context(self) -> Context:
-        return progress("source") | {"accounts": accounts().filter(kind=S3)}
+        return progress("source")
 
     def perform(self) -> HttpResponse:
         name, chunks = uploaded_file(self.request)
@@ -47,25 +31,55 @@ class ChooseSource(Action):
         return self.go("new-dataflow")
 
 
-class Browse(AccountView, Action):
+class BrowsingView(AccountView):
     get_needs = post_needs = BUILDS
-    template, section = "wizard/browse", "dataflows"
+    section = "dataflows"
 
-    def context(self) -> Context:
-        return progress("data") | browser(self, self.account)
+    @property
+    def ticked(self) -> Context:
+        """The tables that were ticked, and what was answered for them. It holds no row values."""
+        return dict(self.request.session.get(f"tables-{self.account.pk}", {}))
+
+    def keep_ticked(self, answers: Context) -> None:
+        self.request.session[f"tables-{self.account.pk}"] = answers
+
+
+class Browse(BrowsingView, Action):
+    template = "wizard/browse"
+
+    def show(self) -> HttpResponse:
+        asked = self.request.GET
+        ticks = self.account.is_database and "one" not in asked
+        shown = {"account": self.account, "ticks": ticks and self.may(Permission.MANAGE_SCHEMAS)}
+        if folder := asked.get("branch"):
+            self.template = "wizard/branch"
+            return self.page(**shown, branch=branch(self, self.account, folder))
+        ticked = self.ticked.get("tables", [])
+        found = tree(self, self.account, next(iter(ticked), ""))
+        return self.page(**progress("data") | found | shown, ticked=ticked)
 
     def perform(self) -> HttpResponse:
-        path = self.request.POST.get("path", "")
-        return self.go("draft-data", draft_from_path(self.account, path, actor=self.actor))
+        posted = self.request.POST
+        paths = [posted["path"]] if "path" in posted else sorted(set(posted.getlist("tables")))
+        if not any(paths):
+            wanted = "at least one table" if self.account.is_database else "a file or a folder"
+            raise ValidationError(f"Choose {wanted}.")
+        if len(paths) > 1:
+            self.keep_ticked(self.ticked | {"tables": paths})
+            return self.go("browse-tables", self.account)
+        return self.go("draft-data", draft_from_path(self.account, paths[0], actor=self.actor))
 
     def back(self) -> HttpResponse:
         return self.go("browse", self.account)
 
 
-class Discard(DataflowView):
+class Discard(DataflowView, Action):
     post_needs = (Permission.MANAGE_SOURCES,)
-    state = Dataflow.State.DRAFT
+    state = ""
 
-    def submit(self) -> HttpResponse:
+    def perform(self) -> HttpResponse:
         delete_draft(self.dataflow, actor=self.actor)
         return self.go("dataflows", saying="The draft is discarded.")
+
+    def back(self) -> HttpResponse:
+        return self.go("dataflow", self.dataflow)

@@ -1,5 +1,6 @@
 """What the wizard's steps share, with each other and with the pages that edit a dataflow."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,15 +16,17 @@ from apps.portal.dataflows import DataflowView
 from apps.portal.grids import Grid
 from apps.portal.wizard.field_mapper import FieldMapper
 from apps.sources.selections import preview_selection
+from apps.sources.tables import describe
+from forebay.connectors.tables import TableInfo
 from forebay.engine.formats.preview import Preview
+from forebay.engine.schema.fields import show_path
 
-STEPS = ("source", "data", "details", "mapping", "review")
+STEPS = ("source", "data", "details", "mapping", "schedule", "review")
 BUILDS: Needs = (Permission.MANAGE_SOURCES, Permission.MANAGE_DATASETS)
 
 
-def progress(step: str) -> Context:
-
-    return {"steps": STEPS, "step": step, "earlier_steps": STEPS[1 : STEPS.index(step)]}
+def progress(step: str, steps: tuple[str, ...] = STEPS) -> Context:
+    return {"steps": steps, "step": step, "earlier_steps": steps[1 : steps.index(step)]}
 
 
 class SampledView(DataflowView):
@@ -38,6 +41,17 @@ class SampledView(DataflowView):
         except ValidationError as error:
             self.source_problem = " ".join(error.messages)
             return None
+
+    @cached_property
+    def table(self) -> TableInfo | None:
+        """None for files, and for a table that cannot be reached."""
+        with suppress(ValidationError):
+            return describe(self.dataflow.selection, actor=self.actor)
+        return None
+
+    @property
+    def primary_key(self) -> list[str]:
+        return [show_path((name,)) for name in self.table.primary_key] if self.table else []
 
     @property
     def sample_columns(self) -> list[str] | None:
@@ -64,8 +78,17 @@ class Step(SampledView):
         # The browser's back button, or a second click on Finish, comes here after the end.
         return super().respond() if self.dataflow.is_draft else self.go("dataflow", self.dataflow)
 
+    @property
+    def steps(self) -> tuple[str, ...]:
+        skipped = "schedule" if self.dataflow.selection.is_upload else ""
+        return tuple(name for name in STEPS if name != skipped)
+
     def context(self) -> Context:
-        return super().context() | progress(self.step)
+        shown = progress(self.step, self.steps)
+        # Once every step has been answered, an edit can go straight back to the review.
+        answered = "schedule" if "schedule" in self.steps else "details"
+        reached = self.steps[1:] if answered in self.dataflow.answers else shown["earlier_steps"]
+        return super().context() | shown | {"reached_steps": reached}
 
     def field_mapper(self, schema: Schema) -> FieldMapper:
         state = self.dataflow.answers.get("fields", {})
@@ -82,8 +105,8 @@ class Step(SampledView):
     def wanted_step(self) -> str:
         """The step that the pressed button leads to: the next, unless it names another."""
         named = self.request.POST.get("go", "")
-        following = STEPS[min(STEPS.index(self.step) + 1, len(STEPS) - 1)]
-        return named if named in STEPS[1:] else following
+        following = (*self.steps, "review")[self.steps.index(self.step) + 1]
+        return named if named in self.steps[1:] else following
 
     @property
     def is_going_back(self) -> bool:
@@ -91,3 +114,17 @@ class Step(SampledView):
 
     def go_to(self, step: str) -> HttpResponse:
         return self.go(f"draft-{step}", self.dataflow)
+
+
+class EditStep(SampledView):
+    """A step of a published dataflow, which saves by itself."""
+
+    get_needs: ClassVar[Needs | None] = (Permission.MANAGE_SOURCES,)
+    post_needs: ClassVar[Needs | None] = (Permission.MANAGE_SOURCES,)
+    state = ""
+    step: ClassVar[str]
+
+    def respond(self) -> HttpResponseBase:
+        if self.dataflow.is_draft:
+            return self.go(f"draft-{self.step}", self.dataflow)
+        return super().respond()
