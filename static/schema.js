@@ -90,7 +90,9 @@ finder.addEventListener("keydown", (event) => {
 panel.addEventListener("keydown", ({ key }) => key === "Escape" && (selected() ?? shown()[0])?.focus());
 
 // It ends at the foot of the window, however many notices stand above it.
-tree.style.setProperty("--top", `${tree.getBoundingClientRect().top + scrollY}px`);
+const fit = () => tree.style.setProperty("--top", `${tree.getBoundingClientRect().top + scrollY}px`);
+addEventListener("resize", fit);
+fit();
 stopAt(selected() ?? items[0]);
 if (selected()) tree.scrollTop = selected().offsetTop - tree.offsetTop - tree.clientHeight / 2;
 if (panel.querySelector("[name=add], [role=alert], .is-invalid")) focusPanel();

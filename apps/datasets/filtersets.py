@@ -20,7 +20,7 @@ class NamedFilterSet(FilterSet):  # type: ignore[misc]
 
 class SchemaFilterSet(NamedFilterSet):
     behaviour = ChoiceFilter(
-        choices=Schema.Behaviour.choices, label="Behaviour", empty_label="Any behaviour"
+        choices=Schema.Behaviour.choices, label="Behaviour", empty_label="Any kind"
     )
 
 
