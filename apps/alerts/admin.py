@@ -3,8 +3,14 @@ from django.contrib import admin
 from apps.alerts import models
 from apps.orgs.admin_bases import InSandbox, named_by
 
-admin.site.register(models.Subscription, named_by("user", "dataflow"))
-admin.site.register(models.Threshold, named_by("dataflow"))
+admin.site.register(models.Subscription, named_by("user", "destination", "dataflow", "dataset"))
+admin.site.register(models.RuleSetting, named_by("dataflow"))
+
+
+@admin.register(models.Destination)
+class DestinationAdmin(InSandbox):
+    list_display = ["name", "channel", "address"]
+    exclude = ["sealed_secrets"]
 
 
 @admin.register(models.Incident)
@@ -16,7 +22,6 @@ class IncidentAdmin(InSandbox):
 
 @admin.register(models.Delivery)
 class DeliveryAdmin(InSandbox):
-    list_display = ["__str__", "user", "state", "note", "created_at"]
-    list_filter = ["state"]
+    list_display = ["title", "channel", "user", "destination", "state", "note", "created_at"]
+    list_filter = ["state", "channel"]
     search_fields = ["user__email"]
-    named_by = ("incident",)

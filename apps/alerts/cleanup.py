@@ -2,6 +2,7 @@
 
 from django.db.models import QuerySet
 
+from apps.alerts.courier import NO_ACCESS
 from apps.alerts.models import Delivery, Subscription
 from apps.dataflows.models import Dataflow
 from apps.orgs.actors import FOREBAY, Actor, inside
@@ -10,8 +11,6 @@ from apps.orgs.members import access_changed
 from apps.orgs.models import Organisation, User
 from apps.orgs.permissions import Permission
 
-_REASON = "The recipient may no longer see this sandbox's alerts."
-
 
 @access_changed.listen
 def unsubscribe_leavers(organisation: Organisation) -> None:
@@ -19,18 +18,18 @@ def unsubscribe_leavers(organisation: Organisation) -> None:
         with inside(sandbox):
             for user in User.objects.filter(pk__in=Subscription.objects.values("user")):
                 if not Actor(user).may(Permission.VIEW_ALERTS, sandbox):
-                    _unsubscribe(user)
-
-
-def _unsubscribe(user: User) -> None:
-    own = Subscription.objects.filter(user=user)
-    for subscription in own.select_related("user", "dataflow", "sandbox__organisation"):
-        log_change(FOREBAY, "Delete", subscription, _REASON)
-    own.delete()
-    waiting = Delivery.objects.filter(user=user, state=Delivery.State.PENDING)
-    waiting.update(state=Delivery.State.NOT_SENT, note=_REASON)
+                    own = Subscription.objects.filter(user=user)
+                    detail = f"Ended the alerts of {user}. {NO_ACCESS}"
+                    log_change(FOREBAY, "Unsubscribe", sandbox, detail)
+                    own.delete()
+                    waiting = Delivery.objects.filter(user=user, state=Delivery.State.PENDING)
+                    waiting.update(state=Delivery.State.NOT_SENT, note=NO_ACCESS)
 
 
 def dataflows_without_subscriber() -> QuerySet[Dataflow]:
     """The published dataflows in scope whose alerts would reach nobody."""
-    return Dataflow.objects.exclude(state=Dataflow.State.DRAFT).filter(subscriptions=None)
+    wider = Subscription.objects.filter(dataflow=None)
+    if wider.filter(dataset=None).exists():
+        return Dataflow.objects.none()
+    unheard = Dataflow.objects.exclude(state=Dataflow.State.DRAFT).filter(subscriptions=None)
+    return unheard.exclude(target__dataset__in=wider.values("dataset"))

@@ -1,31 +1,37 @@
-from apps.alerts.channels import CHANNELS
-from apps.alerts.models import Delivery
+from datetime import timedelta
+
+from django.utils import timezone
+
+from apps.alerts import courier  # noqa: F401 (it declares a kind of job)
+from apps.alerts.clock_rules import check_all
+from apps.alerts.models import Delivery, Incident
+from apps.alerts.rules import Rule
 from apps.jobs.kinds import JobKind
 from apps.jobs.lease import Lease
-from apps.orgs.actors import Actor
-from apps.orgs.permissions import Permission
-from forebay.engine.errors import Failure
+from apps.jobs.scope import every_sandbox
+
+KEPT = timedelta(days=90)
 
 
-class Deliver(JobKind):
-    name = "alerts.deliver"
-    # A mail server may be down for three days.
-    backoff = (5, 15, 60, 300, 900, *[3600] * 72)
+class CheckRules(JobKind):
+    name = "alerts.check"
+    every = timedelta(minutes=1)
     is_errand = True
 
     def run(self, lease: Lease) -> None:
-        row = Delivery.objects.filter(pk=self.subject_id)
-        if not (delivery := row.first()):
-            return
-        if not Actor(delivery.user).may(Permission.VIEW_ALERTS, delivery.sandbox):
-            raise Failure("The recipient may no longer see this sandbox's alerts.")
-        try:
-            CHANNELS[delivery.channel].send(delivery)
-        except Failure as failure:
-            row.update(note=failure.message)
-            raise
-        row.update(state=Delivery.State.SENT, note="")
+        check_all(lease.touch)
 
-    def give_up(self, failure: Failure) -> None:
-        row = Delivery.objects.filter(pk=self.subject_id)
-        row.update(state=Delivery.State.NOT_SENT, note=failure.message)
+
+class ForgetHistory(JobKind):
+    name = "alerts.forget"
+    every = timedelta(hours=6)
+
+    def run(self, lease: Lease) -> None:
+        cutoff = timezone.now() - KEPT
+        with every_sandbox():  # History is kept as long in each.
+            # A change of columns stays, or it would be announced again.
+            old = Incident.objects.filter(resolved_at__lt=cutoff).exclude(rule=Rule.SCHEMA_CHANGE)
+            while ids := list(old.values_list("pk", flat=True)[:500]):
+                lease.touch()
+                Incident.objects.filter(pk__in=ids).delete()
+            Delivery.objects.filter(incident=None, created_at__lt=cutoff).delete()

@@ -222,7 +222,7 @@ def test_thirty_days_of_unbroken_failure_disable_it_and_tell_subscribers(dataflo
     (tmp_path / "b.csv").write_bytes(members_csv(0, 1))
     assert [state_after(days) for days in (1, 29, 1)] == ["enabled", "enabled", "disabled"]
 
-    told = Delivery.objects.get(incident__rule="disabled")
+    told = Delivery.objects.get(incident__rule="disabled", channel="email")
     assert (told.user, "30 days" in told.summary) == (dataflow.created_by, True)
     with pytest.raises(ValidationError, match="failed for 30 days"):
         start_run(dataflow, actor=operator())

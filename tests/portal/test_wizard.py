@@ -41,7 +41,7 @@ def test_a_file_in_s3_becomes_a_dataset(operator, account):
     assert (run.received, run.ingested, run.failed, run.new_columns) == (1000, 996, 4, [])
     first = stored(run.dataflow.dataset)[0]
     assert first == {"id": "m1", "email": DIGEST, "tier": "gold", "points": 1}
-    [subscription] = run.dataflow.subscriptions.all()
+    [subscription] = run.dataflow.subscriptions.filter(channel="email")
     assert (subscription.rule, subscription.user.email) == ("failure", "ops@shop.example")
 
 

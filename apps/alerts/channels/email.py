@@ -1,54 +1,72 @@
 import smtplib
+from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.mail import EmailMultiAlternatives
+from django.core.validators import validate_email
 from django.template.loader import render_to_string
 
 from apps.alerts.channels.base import Channel
-from apps.alerts.models import Delivery
+from apps.alerts.models import Delivery, Destination
+from apps.alerts.unsubscribing import link_for
+from apps.orgs import mail
 from forebay.engine.errors import Failure
 
 
 class Email(Channel):
-    kind = "email"
+    kind, label = "email", "Email"
+    is_personal = True
+    asks_for = "Email address"
+    hint = "For a list, a pager or someone with no account here."
 
-    def send(self, delivery: Delivery) -> None:
-        if not settings.FOREBAY_SENDS_EMAIL:
-            raise Failure("No mail server is set up.")
-        if not delivery.user.email:
-            raise Failure("You had no email address at the time.")
-        try:
-            _compose(delivery).send()
-        except smtplib.SMTPRecipientsRefused as error:
+    def configure(self, destination: Destination, given: str) -> str:
+        validate_email(given)
+        destination.address = given.lower()
+        return ""
+
+    def prepare(self, delivery: Delivery) -> Callable[[], None]:
+        if settings.FOREBAY_SENDS_EMAIL and not delivery.address:
+            raise Failure("The recipient has no email address.")
+        return partial(_send, compose(delivery))
+
+
+def _send(message: EmailMultiAlternatives) -> None:
+    try:
+        mail.send(message)
+    except Failure as failure:
+        # Other refusals, such as of a wrong password, may be mended while the message waits.
+        error = failure.__cause__
+        if isinstance(error, smtplib.SMTPRecipientsRefused):
             status = next(iter(error.recipients.values()))[0]
-            message = f"The mail server refused the address ({status})."
-            raise Failure(message, passing=status < 500) from error
-        except smtplib.SMTPResponseException as error:
-            # Even a lasting refusal, such as a wrong password, may be mended before the last try.
-            message = f"The mail server refused the message ({error.smtp_code})."
-            raise Failure(message, passing=True) from error
-        except OSError as error:
-            message = f"The mail server could not be used ({type(error).__name__})."
-            raise Failure(message, passing=True) from error
+            cause = f"The mail server refused the address ({status})."
+            raise Failure(cause, passing=status < 500) from error
+        if isinstance(error, smtplib.SMTPDataError):
+            failure.passing = error.smtp_code < 500
+        raise
 
 
-def _compose(delivery: Delivery) -> EmailMultiAlternatives:
-    run, base = delivery.run, settings.FOREBAY_URL
+def compose(delivery: Delivery) -> EmailMultiAlternatives:
+    base, sandbox, unsubscribe = settings.FOREBAY_URL, delivery.sandbox, link_for(delivery)
+    incident = delivery.incident
     context = {
         "delivery": delivery,
-        "run": run,
-        "errors": [error for error in run.errors if error["description"] != run.cause][:5],
-        "run_url": base + run.portal_path,
-        "alerts_url": f"{base}{run.sandbox.portal_path}alerts/",
+        "url": base + delivery.path,
+        "action": "See the run" if delivery.facts else "Open in Forebay",
+        "alerts_url": f"{base}{sandbox.portal_path}alerts/subscriptions/" if delivery.user else "",
+        "unsubscribe_url": unsubscribe,
+        "will_resolve": incident and incident.announces_its_end and delivery.kind == "opened",
     }
-    # The same on every attempt, so that a mailbox drops a copy sent just before a crash.
-    message_id = f"<{delivery.incident.public_id}.{delivery.pk}@{urlsplit(base).hostname}>"
+    headers = {"Message-ID": f"<{delivery.public_id}@{urlsplit(base).hostname}>"}
+    if unsubscribe:
+        headers["List-Unsubscribe"] = f"<{unsubscribe}>"
+        headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
     message = EmailMultiAlternatives(
-        subject=" ".join(f"[Forebay {run.sandbox.name}] {delivery}".split()),
+        subject=f"[Forebay {sandbox.name}] {delivery.title}",
         body=render_to_string("alerts/email.txt", context),
-        to=[delivery.user.email],
-        headers={"Message-ID": message_id, "Auto-Submitted": "auto-generated"},
+        to=[delivery.address],
+        headers=headers,
     )
     message.attach_alternative(render_to_string("alerts/email.html", context), "text/html")
     return message

@@ -3,7 +3,8 @@
 from django.http import HttpResponse
 
 from apps.alerts.models import Rule, Subscription
-from apps.alerts.services import inbox, set_subscriptions
+from apps.alerts.selectors import inbox
+from apps.alerts.services import set_subscriptions
 from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, SandboxView
 from apps.portal.dataflows import DataflowView
