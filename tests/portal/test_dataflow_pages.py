@@ -42,7 +42,7 @@ def test_an_unknown_encoding_is_refused(admin, load):
 
 
 def test_partial_ingestion_forces_diagnostics_on(admin, load):
-    admin.open("dataflow-settings", load(1).dataflow)
+    admin.open("dataflow-details", load(1).dataflow)
 
     admin.submit(partial="on", diagnostics=None, error_rate="2", on_change="replace")
 
@@ -52,7 +52,7 @@ def test_partial_ingestion_forces_diagnostics_on(admin, load):
 
 
 def test_the_row_filter_and_its_neighbours_are_saved(admin, load):
-    admin.open("dataflow-settings", load(1).dataflow).submit(row_filter='id > "a" && nte == 1')
+    admin.open("dataflow-details", load(1).dataflow).submit(row_filter='id > "a" && nte == 1')
     assert 'Did you mean "note"' in admin.text
     assert "<mark>n</mark>te" in admin.markup.partition('id_row_filter_error">')[2]
 

@@ -33,8 +33,8 @@ def test_a_dry_run_says_what_a_run_would_do_and_where_the_bad_rows_are(admin, vi
 @pytest.mark.parametrize(
     ("page", "changes"),
     [
-        ("dataflow-settings", {"row_filter": 'id == "m1"'}),
-        ("dataflow-settings", {"partial": "on", "error_threshold": "50"}),
+        ("dataflow-details", {"row_filter": 'id == "m1"'}),
+        ("dataflow-details", {"partial": "on", "error_threshold": "50"}),
         ("dataflow-mapping", {"labelled": {"Source for points": ""}}),
         ("dataflow-format", {"date_order": "dmy"}),
     ],

@@ -15,7 +15,6 @@ VIEWER = {
     "portal:dataflow-replay": NOTHING,
     "portal:dataflow-resync": NOTHING,
     "portal:dataflow-run": NOTHING,
-    "portal:dataflow-settings": NOTHING,
     "portal:dataflow-setup": READS,
     "portal:dataflow-subscriptions": READS,
     "portal:dataflow-tags": NOTHING,

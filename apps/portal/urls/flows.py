@@ -18,7 +18,6 @@ IN_SANDBOX = (
     ("dataflows/<slug:dataflow>/reconcile/", starts.Reconcile, "dataflow-reconcile"),
     ("dataflows/<slug:dataflow>/run/", dataflows.RunNow, "dataflow-run"),
     ("dataflows/<slug:dataflow>/upload/", dataflows.UploadAndRun, "dataflow-upload"),
-    ("dataflows/<slug:dataflow>/settings/", dataflows.EditSettings, "dataflow-settings"),
     ("dataflows/<slug:dataflow>/alerts/", alerts.Subscribe, "dataflow-alerts"),
     ("dataflows/<slug:dataflow>/dry-run/", dry_runs.DryRunPage, "dataflow-dry-run"),
     ("dataflows/<slug:dataflow>/dry-run/start/", dry_runs.StartDryRun, "dataflow-dry-run-start"),

@@ -1,10 +1,12 @@
 """The mapper for an inferred schema."""
 
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
+from django.utils.html import format_html_join
 
 from apps.datasets.models import Schema
 from apps.datasets.schemas import build_schema
@@ -51,6 +53,7 @@ class ColumnMapper(Mapper):
         super().__init__(sample, state)
         self.survey = survey
         self.fields = dict(outer_fields(parse_schema(survey.schema)))
+        self._samples = {path: sample.samples(path) for path in self.fields}
 
     def read(self, posted: QueryDict) -> None:
         super().read(posted)
@@ -83,8 +86,8 @@ class ColumnMapper(Mapper):
             "key": key_of(path),
             "path": path,
             "label": ".".join(path),
-            "samples": self.sample.samples(path),
-            "types": types.items(),
+            "samples": self._samples[path],
+            "type_options": _options(tuple(types.items()), row["type"]),
             "is_nested": is_nested,
         }
 
@@ -123,6 +126,13 @@ class ColumnMapper(Mapper):
         for name in row["path"]:
             node = node["properties"][name]
         return node
+
+
+@cache
+def _options(types: tuple[tuple[str, str], ...], chosen: str) -> str:
+    """A template's loop is too slow for hundreds of columns."""
+    options = ((kind, " selected" * (kind == chosen), label) for kind, label in types)
+    return format_html_join("", '<option value="{}"{}>{}</option>', options)
 
 
 def _new_path(name: str) -> Path:

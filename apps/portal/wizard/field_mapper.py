@@ -1,7 +1,7 @@
 """The mapper for a given schema."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from apps.datasets.models import Schema
 from apps.portal.exposure import hashed_columns
-from apps.portal.grids import Grid, as_text
+from apps.portal.grids import Grid
 from apps.portal.schemas import TYPE_NAMES
 from apps.portal.wizard.mappers import (
     Line,
@@ -19,15 +19,18 @@ from apps.portal.wizard.mappers import (
     label_of,
     outer_fields,
     rule_for,
+    samples_of,
     spell,
+    walk_value,
 )
 from forebay.engine.automap import suggest
 from forebay.engine.prep.mapping import hashed, quote_name
-from forebay.engine.prep.rules import parse_source
+from forebay.engine.prep.rules import parse_source, unfilled_required
 from forebay.engine.prep.syntax import parse_path
 from forebay.engine.schema.fields import EACH, NESTED, Field, Kind, Path, show_path
 
 _DIGEST_LENGTH = 64
+_DEEPEST = 3  # Indents that the page has room for.
 
 
 def _hashed_source(rule: Rule) -> str:
@@ -45,14 +48,18 @@ def _fields(parent: Field, above: Path = ()) -> Iterator[tuple[Path, Field]]:
             yield from _fields(field.item, (*path, EACH))
 
 
-def _found(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    yield path, value
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield from _found(member, (*path, name))
-    elif isinstance(value, list):
-        for element in value[:10]:
-            yield from _found(element, (*path, EACH))
+def _in_tree(path: Path) -> Line:
+    depth = min(_DEEPEST, sum(step != EACH for step in path) - 1)
+    return {"label": label_of(path), "leaf": label_of(path[-1:]), "depth": depth}
+
+
+def _in_schema(steps: Iterable[object], fields: Mapping[Path, Field]) -> Path:
+    """A destination's place in the schema, where an index or a map's key is EACH."""
+    path: Path = ()
+    for step in steps:
+        is_keyed = path in fields and fields[path].kind in (Kind.ARRAY, Kind.MAP)
+        path = (*path, EACH if is_keyed else str(step))
+    return path
 
 
 def _holds_a_digest(field: Field) -> bool:
@@ -72,10 +79,11 @@ class FieldMapper(Mapper):
     def __init__(self, schema: Schema, sample: Grid, state: dict[str, Any], nested: bool) -> None:
         super().__init__(sample, state)
         self.schema, self._nested = schema, nested
-        self.fields = dict(_fields(schema.root))
+        self._root = schema.root
+        self.fields = dict(_fields(self._root))
         self._values: dict[Path, list[Any]] = {(name,): [] for name in sample.columns}
         for record in sample.records:
-            for path, value in _found(dict(record)):
+            for path, value in walk_value(dict(record)):
                 if path and path[-1] != EACH:
                     self._values.setdefault(path, []).append(value)
         self.sources = {label_of(path): path for path in self._values}
@@ -113,7 +121,7 @@ class FieldMapper(Mapper):
     def _suggested(self) -> dict[Path, Line]:
         found: dict[Path, Line] = {}
         sample = self.sample
-        for match in suggest(self.schema.root, sample.records, sample.columns, nested=self._nested):
+        for match in suggest(self._root, sample.records, sample.columns, nested=self._nested):
             if path := self._paths.get(match.destination):
                 name = self._labels.get(parse_path(match.source), match.source)
                 found[path] = {"name": name, "doubt": match.reason * match.doubtful}
@@ -128,19 +136,55 @@ class FieldMapper(Mapper):
         rows = [self._row(path) for path in self.fields]
         filled = {row["path"] for row in rows if row["name"]}
         parents = {path[:end] for path in filled for end in range(len(path))}
+        calculated, missing = self._calculated(), set(self._unfilled())
+        opened: set[Path] = set(self.fields)
         for row in rows:
             path = row["path"]
-            if path in parents:
+            ancestors = [path[:end] for end in range(1, len(path))]
+            groups = (each for each in ancestors if each not in opened and each[-1] != EACH)
+            row |= _in_tree(path) | {"opens": list(map(_in_tree, groups))}
+            opened.update(ancestors)
+            row["is_missing"] = row["required"] and not missing.isdisjoint([*ancestors, path])
+            if path in calculated:
+                row["placeholder"] = "Calculated, below"
+            elif path in parents:
                 row["placeholder"] = "Field by field, below"
             elif any(path[:end] in filled for end in range(len(path))):
                 row["placeholder"] = "From the whole list"
         return rows
 
+    def _calculated(self) -> set[Path]:
+        paths = (parse_path(extra["destination"].strip()) for extra in self.extras)
+        return {_in_schema(steps, self.fields) for steps in paths if steps}
+
+    def _unfilled(self) -> list[Path]:
+        filled = {path for path in self.fields if self._choice(path)["name"].strip()}
+        return unfilled_required(filled | self._calculated(), self._root)
+
+    def missing(self) -> list[Line]:
+        def first_row(path: Path) -> Path:
+            return next((each for each in self.fields if each[: len(path)] == path), path)
+
+        return [{"label": label_of(p), "key": key_of(first_row(p))} for p in self._unfilled()]
+
+    def open_json(self) -> None:
+        super().open_json()
+        self._values |= self.members
+        self.sources |= {label_of(path): path for path in self.members}
+
+    def source_rows(self) -> list[Line]:
+        return [
+            {"label": label, "spelled": spell(path), "samples": samples_of(self._values[path])}
+            for label, path in self.sources.items()
+        ]
+
+    def _choice(self, path: Path) -> Line:
+        name = self._suggested.get(path, {}).get("name", "")
+        return {"name": name, "hash": path in self._hashed} | self.choices.get(key_of(path), {})
+
     def _row(self, path: Path) -> Line:
         field, suggested = self.fields[path], self._suggested.get(path, {"name": "", "doubt": ""})
-        row: Line = {"name": suggested["name"], "hash": path in self._hashed}
-        row |= self.choices.get(key_of(path), {})
-        values = map(as_text, self._values.get(self.sources.get(row["name"], ()), ()))
+        row = self._choice(path)
         return row | {
             "key": key_of(path),
             "path": path,
@@ -148,7 +192,7 @@ class FieldMapper(Mapper):
             "destination": spell(path),
             "type": TYPE_NAMES[field.kind],
             "required": field.required,
-            "samples": list(dict.fromkeys(filter(None, values)))[:3],
+            "samples": samples_of(self._values.get(self.sources.get(row["name"], ()), ())),
             "is_nested": self._is_nested(path),
             "doubt": suggested["doubt"] * (row["name"] == suggested["name"]),
         }

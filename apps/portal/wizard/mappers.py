@@ -1,16 +1,18 @@
 """What both mappers share. Each turns the mapping form's choices into a schema and rules."""
 
 import hashlib
+import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.http import QueryDict
 
 from apps.datasets.models import Schema
-from apps.portal.grids import Grid
+from apps.portal.grids import Grid, as_text
 from forebay.engine.automap import personal_columns
 from forebay.engine.prep.mapping import hashed, quote_name
 from forebay.engine.prep.rules import parse_source
@@ -35,6 +37,7 @@ def label_of(path: Path) -> str:
     return re.sub(r"[\r\n]", "↵", label)
 
 
+@lru_cache(4096)
 def key_of(path: Path) -> str:
     """Names a row's inputs, so that a choice can never slip onto another column."""
     return hashlib.sha256(repr(path).encode()).hexdigest()[:12]
@@ -47,6 +50,25 @@ def outer_fields(root: Field, path: Path = ()) -> Iterator[tuple[Path, Field]]:
             yield from outer_fields(child, (*path, child.name))
         else:
             yield (*path, child.name), child
+
+
+def samples_of(values: Iterable[Any]) -> list[str]:
+    found: dict[str, None] = {}
+    for text in filter(None, map(as_text, values)):
+        found[text] = None
+        if len(found) == 3:
+            break
+    return list(found)
+
+
+def walk_value(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    yield path, value
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from walk_value(member, (*path, name))
+    elif isinstance(value, list):
+        for element in value[:10]:
+            yield from walk_value(element, (*path, EACH))
 
 
 def rule_for(source: str, path: Path, is_hashed: bool) -> Rule:
@@ -67,8 +89,11 @@ class Mapper(ABC):
 
     def __init__(self, sample: Grid, state: dict[str, Any]) -> None:
         self.sample = sample
+        self.members: dict[Path, list[Any]] = {}
         self.choices: dict[str, dict[str, Any]] = dict(state.get("choices", {}))
         self.extras: list[dict[str, str]] = state.get("extras", [])
+        # Where each extra stood among the posted lines, blank ones included.
+        self.places = list(range(len(self.extras)))
         # For each rule that `build` last gave: its row's key, or its place among the extras.
         self.origins: list[str | int] = []
 
@@ -97,12 +122,35 @@ class Mapper(ABC):
                 kind = "".join(texts(f"type-{key}"))
                 self.choices[key] = {"name": names[0], "type": kind, **ticks}
         parts = ("sourceType", "source", "destination", "type")
-        lines = zip(*(texts(f"extra-{part}") for part in parts), strict=False)
-        self.extras = [dict(zip(parts, line, strict=True)) for line in lines if any(line[1:3])]
+        lines = enumerate(zip(*(texts(f"extra-{part}") for part in parts), strict=False))
+        extras = {at: dict(zip(parts, line, strict=True)) for at, line in lines if any(line[1:3])}
+        self.places, self.extras = list(extras), list(extras.values())
         for column in self.personal:
             if key_of(column) == posted.get("hash"):
                 self.choices |= self._hashing(column)
-                self.extras = [each for each in self.extras if not _copies(each, column)]
+                self.places = [at for at in extras if not _copies(extras[at], column)]
+                self.extras = [extras[at] for at in self.places]
+
+    def missing(self) -> list[Line]:
+        """The required fields that nothing fills, each with its `label` and a row's `key`."""
+        return []
+
+    def open_json(self) -> None:
+        """Offers the members of a table's JSON columns, which its sample holds as text."""
+        for record in self.sample.records:
+            for name, text in record.items():
+                if isinstance(text, str) and text.startswith(("{", "[")):
+                    with suppress(ValueError, RecursionError):
+                        self._add_members(json.loads(text), name)
+
+    def _add_members(self, value: Any, column: str) -> None:
+        for path, member in walk_value(value, (column,)):
+            if len(path) > 1 and path[-1] != EACH:
+                self.members.setdefault(path, []).append(member)
+
+    def pickable(self) -> list[Path]:
+        """What a calculated field can be given."""
+        return [*self.sample.paths, *self.members]
 
     @cached_property
     def personal(self) -> dict[Path, str]:

@@ -1,6 +1,5 @@
 """The mapping step, and a finished dataflow's mapping."""
 
-import re
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -10,91 +9,25 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
-from apps.dataflows.drafts import answer_questions, preview_rules
+from apps.dataflows.drafts import answer_questions
 from apps.dataflows.plans import with_settings
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
-from apps.datasets.schemas import refusals
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context
-from apps.portal.grids import Grid, Row, problem_text
-from apps.portal.wizard.column_mapper import TYPE_CHOICES, ColumnMapper
+from apps.portal.grids import Grid
+from apps.portal.wizard.column_mapper import ColumnMapper
 from apps.portal.wizard.data import DATE_ORDERS, DECIMAL_MARKS
 from apps.portal.wizard.details import DetailsForm
 from apps.portal.wizard.field_mapper import FieldMapper
-from apps.portal.wizard.mappers import Mapper
-from apps.portal.wizard.steps import SampledView, Step
+from apps.portal.wizard.mapper_view import MappingView
+from apps.portal.wizard.steps import Step
 from apps.sources.models import Survey
 from apps.sources.surveys import Findings
 from forebay.engine.formats.base import Format
 from forebay.engine.plan import Plan
-from forebay.engine.prep.mapping import check_mapping
 
-PREVIEW_ROWS = 20
 _OPTIONS = {"date_order": DATE_ORDERS, "decimal_mark": DECIMAL_MARKS}
-
-
-class MappingView(SampledView):
-    mapper: Mapper
-
-    @property
-    def format(self) -> Format:
-        return self.dataflow.selection.format
-
-    def source_columns(self) -> list[str] | None:
-        return self.sample_columns
-
-    def plan(self, schema: Schema, rules: list[dict[str, str]]) -> Plan:
-        return with_settings(Plan(schema.document, rules, self.format), self.dataflow)
-
-    def checked(self) -> tuple[Schema, list[dict[str, str]]]:
-        schema, rules = self.mapper.build()
-        with refusals():
-            return schema, check_mapping(rules, schema.root, self.source_columns())
-
-    def outcome(self) -> Context:
-        """The mapped rows, or why the mapping is refused."""
-        try:
-            schema, rules = self.checked()
-        except ValidationError as error:
-            return {"refusal": " ".join(error.messages)}
-        try:
-            plan = self.plan(schema, rules)
-            found = preview_rules(self.dataflow.selection, plan, PREVIEW_ROWS, actor=self.actor)
-        except ValidationError as error:
-            return {"rules": rules, "preview_failure": " ".join(error.messages)}
-        rows = [
-            Row(
-                number,
-                row["record"] or {},
-                list(map(problem_text, row["errors"])),
-                warnings=list(map(problem_text, row.get("warnings", ()))),
-                is_skipped=row.get("skipped", False),
-            )
-            for number, row in enumerate(found, 1)
-        ]
-        return {"rules": rules, "grid": Grid(rows), "unread": self.mapper.unread(rules)}
-
-    def mapping_page(self, **extra: Any) -> HttpResponse:
-        shown = self.outcome() | extra
-        rows = self.mapper.rows()
-        extras: list[Context] = [dict(each) for each in (*self.mapper.extras, {})]
-        lines: dict[str | int, Context] = {row["key"]: row for row in rows}
-        lines |= enumerate(extras)
-        # The engine names a rule by its number, which means nothing on this form.
-        blamed = re.match(r"Mapping (\d+)( \(to (.*?)\))?: (.*)", shown.get("refusal", ""), re.S)
-        if blamed and int(blamed[1]) <= len(self.mapper.origins):
-            line = lines[self.mapper.origins[int(blamed[1]) - 1]]
-            line["problem"] = re.sub(r"Mapping \d+ \(to (.*?)\)", r"The rule for \1", blamed[4])
-            shown["refusal"] = f"{blamed[3] or 'An extra field'}: {line['problem']}"
-        return self.page(
-            mapper=self.mapper,
-            rows=rows,
-            extras=extras,
-            types=TYPE_CHOICES,
-            is_inferred=isinstance(self.mapper, ColumnMapper),
-            **shown,
-        )
 
 
 class EditMapping(MappingView):
@@ -108,6 +41,7 @@ class EditMapping(MappingView):
     def _load(self) -> None:
         sample = self.sample_grid if self.sample else Grid([], self._remembered_columns())
         self.mapper = mapper = FieldMapper(self.dataflow.dataset.schema, sample, {}, self.is_nested)
+        self.offer_members()
         mapper.adopt(self.dataflow.rules)
 
     def _remembered_columns(self) -> list[str]:
@@ -131,7 +65,8 @@ class EditMapping(MappingView):
         try:
             set_mapping(self.dataflow, self.checked()[1], actor=self.actor)
         except ValidationError as error:
-            return self.mapping_page(refusal=" ".join(error.messages))
+            # The page says what is wrong with the rules. This is for any other refusal.
+            return self.mapping_page(unsaved=" ".join(error.messages))
         return self.go("dataflow", self.dataflow, saying="The mapping is saved.")
 
 
@@ -183,6 +118,7 @@ class DraftMappingView(MappingView, Step):
             self.mapper = ColumnMapper(inference, self.sample_grid, state)
         else:
             return self.waiting(inference) if self.step == "mapping" else self.go_to("mapping")
+        self.offer_members()
         return None
 
     def waiting(self, survey: Survey) -> HttpResponse:

@@ -1,6 +1,6 @@
 """A mapping's rules, parsed and tied to the schema's fields."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -153,15 +153,18 @@ def wanted_columns(rules: Sequence[Rule], readings: sources.Readings) -> dict[st
     return {name: sources.for_reader(shape, readings) for name, shape in wanted.items()}
 
 
-def check_required(rules: Sequence[Rule], root: Field) -> None:
-    """Refuses a mapping under which every row, or every such object, would fail."""
-    copied = {rule.path for rule in rules}
+def unfilled_required(copied: Collection[Path], root: Field) -> list[Path]:
+    """The fields without which every row, or every such object, would fail."""
     filled = {path[:length] for path in copied for length in range(len(path) + 1)} | {()}
-    missing = [
-        show_steps(path)
+    return [
+        path
         for path, field in root.walk()
         if field.required and path not in filled and path[:-1] in filled
         if not any(path[:length] in copied for length in range(len(path)))
     ]
+
+
+def check_required(rules: Sequence[Rule], root: Field) -> None:
+    missing = list(map(show_steps, unfilled_required({rule.path for rule in rules}, root)))
     if missing:
         raise DefinitionError(f"The schema requires {', '.join(missing)}, which nothing maps to.")
