@@ -19,6 +19,10 @@ class Dataset(NamedResource):
     schema = models.ForeignKey(Schema, models.PROTECT, related_name="datasets")
     # The fields that name a record, if any do. It then holds one record for each key.
     key = models.JSONField(default=list, blank=True)
+    # Each name has a list of texts.
+    tags = models.JSONField(default=dict, blank=True)
+    # An ISO 8601 duration. Rows whose timestamp is older are removed each day.
+    retention = models.CharField(max_length=50, blank=True)
     table = models.OneToOneField(Table, models.PROTECT, related_name="+")
     quarantine = models.OneToOneField(Table, models.PROTECT, related_name="+")
     warned = models.OneToOneField(Table, models.PROTECT, related_name="+")
@@ -116,6 +120,10 @@ class Batch(Resource, Counts, FrozenPlan):
 
     class Meta:
         verbose_name_plural = "batches"
+        indexes = [
+            models.Index(fields=["sandbox", "-created_at"]),
+            models.Index(fields=["dataset", "-created_at"]),
+        ]
 
     @property
     def origin(self) -> "Batch":

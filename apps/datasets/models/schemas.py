@@ -1,25 +1,36 @@
 from django.db import models
 
-from apps.orgs.models import NamedResource, Resource
+from apps.orgs.models import NamedResource, Organisation, Resource
 from apps.orgs.models.fields import OrderedJSONField
 from forebay.engine.schema.fields import Field
 from forebay.engine.schema.parse import parse_schema
 
 
+def tenant_id(organisation: Organisation) -> str:
+    return organisation.slug.replace("-", "")
+
+
+def reference_to(organisation: Organisation, kind: str, public_id: str) -> str:
+    """What a `$ref` calls it. It is an identifier, and never fetched."""
+    return f"https://ns.adobe.com/{tenant_id(organisation)}/{kind}/{public_id}"
+
+
 class FieldGroup(NamedResource):
-    """Fields that schemas share: a field group, or a class of the tenant's own."""
+    """Fields that schemas share."""
+
+    class Kind(models.TextChoices):
+        GROUP = "mixins", "Field group"
+        CLASS = "classes", "Class"
+        DATA_TYPE = "datatypes", "Data type"
 
     id_digits = 32
 
-    is_class = models.BooleanField(default=False)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.GROUP)
     definition = OrderedJSONField()
 
     @property
     def reference(self) -> str:
-        """What a schema's `$ref` calls it. It is an identifier, and never fetched."""
-        tenant = self.sandbox.organisation.slug.replace("-", "")
-        kind = "classes" if self.is_class else "mixins"
-        return f"https://ns.adobe.com/{tenant}/{kind}/{self.public_id}"
+        return reference_to(self.sandbox.organisation, self.kind, self.public_id)
 
 
 class Schema(NamedResource):
@@ -34,6 +45,14 @@ class Schema(NamedResource):
     # Made by `forebay ingest` from its source, and not edited since.
     is_inferred = models.BooleanField(default=False)
     behaviour = models.CharField(max_length=20, choices=Behaviour)
+    # The references of its class, that class's behaviour, and its field groups.
+    extends = models.JSONField(default=list, blank=True)
+    # Enabled for Profile, which cannot be undone.
+    is_union = models.BooleanField(default=False)
+
+    @property
+    def reference(self) -> str:
+        return reference_to(self.sandbox.organisation, "schemas", self.public_id)
 
     @property
     def root(self) -> Field:

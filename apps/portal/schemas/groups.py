@@ -72,7 +72,7 @@ class AddFieldGroup(SandboxView):
                 sandbox=self.sandbox,
                 name=given["name"],
                 description=given["description"],
-                is_class=bool(base),
+                kind=FieldGroup.Kind.CLASS if base else FieldGroup.Kind.GROUP,
                 definition=with_first_field(given["first"]) | base,
             )
             with form.reporting():

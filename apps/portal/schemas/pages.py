@@ -69,9 +69,9 @@ class CompositionForm(NameForm):
         self.classes = {
             reference: f"{standard.STANDARD[reference]['title']}: {use}"
             for reference, use in _CLASS_USES.items()
-        } | {each.reference: each.name for each in own if each.is_class}
+        } | {each.reference: each.name for each in own if each.kind == each.Kind.CLASS}
         groups = [(reference, node["title"]) for reference, node in standard.FIELD_GROUPS.items()]
-        groups += [(each.reference, each.name) for each in own if not each.is_class]
+        groups += [(each.reference, each.name) for each in own if each.kind == each.Kind.GROUP]
         self.offer("schema_class", [("", "None"), *self.classes.items()])
         self.offer("field_groups", groups)
 
