@@ -186,6 +186,8 @@ def finish_draft(
 
 def begin(dataflow: Dataflow, *, actor: Actor) -> Run | None:
     """The first run, unless its schedule starts later. Call it in the publishing transaction."""
+    if dataflow.selection.is_stream:
+        return None
     now = timezone.now()
     if schedule := schedule_of(dataflow):
         if schedule.start > now:

@@ -23,6 +23,7 @@ from forebay.engine.formats.columns import MissingColumns
 from forebay.engine.pipeline import Progress
 from forebay.engine.plan import Outcome, Plan
 
+run_started: Event[Run] = Event()
 run_progressed: Event[Report] = Event()
 run_ended: Event[Run] = Event()
 
@@ -33,7 +34,7 @@ _COPY_CODES = (Code.SOURCE, Code.CHANGED_FILE)
 def begin(run_id: int, lease: Lease) -> Run:
     run = Run.objects.get(pk=run_id)
     loads = run.dataflow.runs.filter(status=Run.Status.SUCCESS, is_replay=False)
-    earlier = loads.order_by("-created_at").first()
+    earlier, is_first_attempt = loads.order_by("-created_at").first(), not run.started_at
     try:
         with transaction.atomic():
             lease.hold()
@@ -42,6 +43,8 @@ def begin(run_id: int, lease: Lease) -> Run:
             run.window_start = earlier.started_at if earlier else None
             run.save()
             _attempt(run, lease.job).save()
+            if is_first_attempt:
+                run_started.publish(run)
     except IntegrityError:
         raise NotYet from None
     check_key()

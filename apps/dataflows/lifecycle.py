@@ -1,5 +1,6 @@
 """Cancelling runs, and disabling, enabling and deleting dataflows."""
 
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.core.exceptions import ValidationError
@@ -22,6 +23,17 @@ from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
 from apps.sources.uploads import discard_uploads
 
+
+@dataclass(frozen=True)
+class Deletion:
+    """A listener may refuse it, or add to what the audit entry says was lost."""
+
+    dataflow: Dataflow
+    drops_messages: bool
+    losses: list[str] = field(default_factory=list)
+
+
+dataflow_deleting: Event[Deletion] = Event()
 # Published with the run whose failure was one too many.
 dataflow_given_up: Event[Run] = Event()
 dataflow_enabled: Event[Dataflow] = Event()
@@ -33,6 +45,8 @@ _STATE = ["state", "disabled_reason", "enabled_at"]
 def cancel_run(run: Run, *, actor: Actor) -> None:
     """Nothing of it is stored, unless it had already ended, which is refused."""
     actor.require(Permission.MANAGE_SOURCES, run.sandbox)
+    if run.is_stream:
+        raise ValidationError("An hour of a stream cannot be cancelled. Disable its dataflow.")
     was_in_time = _cancel(run, f"Cancelled by {actor}.", actor)
     run.refresh_from_db()
     if not was_in_time:
@@ -95,13 +109,20 @@ def disable_if_hopeless(run: Run) -> None:
         dataflow_given_up.publish(run)
 
 
-def delete_dataflow(dataflow: Dataflow, *, drops_failed_rows: bool = False, actor: Actor) -> None:
+def delete_dataflow(
+    dataflow: Dataflow,
+    *,
+    drops_failed_rows: bool = False,
+    drops_messages: bool = False,
+    actor: Actor,
+) -> None:
     """Its runs go with it. Its dataset, with the records and batches, stays."""
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     reap()
     with source_errors(), commit():
         dataflow = locked(dataflow)
-        if active_runs().filter(dataflow=dataflow, status=Run.Status.RUNNING).exists():
+        running = active_runs().filter(dataflow=dataflow, status=Run.Status.RUNNING)
+        if running.exclude(trigger=Run.Trigger.STREAM).exists():
             raise ValidationError("This dataflow is running. Cancel the run, or wait for its end.")
         open_files = list(open_files_of(dataflow))
         open_rows = count_rows(open_files_of(dataflow))
@@ -111,6 +132,8 @@ def delete_dataflow(dataflow: Dataflow, *, drops_failed_rows: bool = False, acto
                 "replay them. Replay them first, or confirm that they may be dropped.",
                 code="open_rows",
             )
+        deletion = Deletion(dataflow, drops_messages)
+        dataflow_deleting.publish(deletion)
         for run in active_runs().filter(dataflow=dataflow):
             _cancel(run, "Its dataflow was deleted.", actor)
         if open_files:
@@ -119,8 +142,9 @@ def delete_dataflow(dataflow: Dataflow, *, drops_failed_rows: bool = False, acto
             # The tables stay, empty, since the sweeper finds their files through them.
             for table in (cursor.window, cursor.taken):
                 apply(Change(table, remove=list(table.live_files)))
-        detail = f"Dropped {open_rows:,} failed rows" if open_rows else ""
-        log_change(actor, "Delete", dataflow, detail)
+        if open_rows:
+            deletion.losses.append(f"Dropped {open_rows:,} failed rows")
+        log_change(actor, "Delete", dataflow, ". ".join(deletion.losses))
         uploads = list(dataflow.selection.uploads.all())
         _delete_rows(dataflow)
     with source_errors():

@@ -30,6 +30,10 @@ def require_enabled(dataflow: Dataflow) -> None:
 @transaction.atomic
 def queue_run(run: Run, *, inline: bool = False, detail: str = "", actor: Actor) -> Run:
     """The caller has checked the permission."""
+    if run.dataflow.selection.is_stream and not run.is_replay:
+        raise ValidationError(
+            "A stream's messages land as they arrive, so it cannot be run, resynced or scheduled."
+        )
     require_enabled(locked(run.dataflow))
     if run.retry_of:
         run.trigger = Run.Trigger.RETRY

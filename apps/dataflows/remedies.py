@@ -104,6 +104,8 @@ def _check(run: Run, name: str, reported: list[str] | dict[str, str], actor: Act
 
 
 def _again(run: Run, actor: Actor) -> Run | None:
+    if run.dataflow.selection.is_stream:
+        return None
     if run.status != Run.Status.SUCCESS:
         return retry_run(run, actor=actor)
     if run.dataflow.selection.is_table:

@@ -25,7 +25,7 @@ def open_rows(subject: Run | Dataflow) -> int:
 
 def replay_run(run: Run, *, inline: bool = False, actor: Actor) -> Run:
     """Takes a run's open rows through today's mapping and schema."""
-    if run.status != Run.Status.SUCCESS:
+    if run.status != Run.Status.SUCCESS and not run.is_stream:
         raise ValidationError("Only a successful run has rows to replay. Retry a failed one.")
     # A run with no batch has no rows, and must not be taken to mean all of them.
     chosen = [batch.origin.pk for batch in run.batches] or [0]

@@ -37,6 +37,8 @@ def plan_schedule(
     """What `set_schedule` would save. With no `start` or `backfill`, an edit keeps its own."""
     if dataflow.selection.is_upload:
         raise ValidationError("An upload is loaded when it arrives, so it takes no schedule.")
+    if dataflow.selection.is_stream:
+        raise ValidationError("A stream's messages land as they arrive, so it takes no schedule.")
     if frequency not in Frequency.values:
         raise ValidationError({"frequency": f"Choose one of {', '.join(Frequency.values)}."})
     is_once, is_cron = frequency == Frequency.ONCE, frequency == Frequency.CRON

@@ -32,6 +32,7 @@ from forebay.engine.schema.changes import check_change
 from forebay.engine.schema.parse import parse_schema
 from forebay.engine.upsert import Order
 
+# For a stream's batch it is published at each landing, with the counts of that landing alone.
 batch_ended: Event[Batch] = Event()
 
 
@@ -146,8 +147,7 @@ def store(settled: Settlement) -> None:
     batch.output_bytes = sum(file.size for file in settled.landed)
     batch.unread_columns = sorted(outcome.unread)
     _end(batch, Batch.Status.SUCCESS if succeeded else Batch.Status.FAILED)
-    if batch.key:
-        compact_if_due(dataset)
+    compact_if_due(dataset)
 
 
 def fail_batch(batch: Batch, code: Code, message: str) -> None:

@@ -42,6 +42,10 @@ class SweepLake(JobKind):
             for file in removed.filter(is_swept=True):
                 lease.touch()
                 lake.delete(file.key)
+                # A stream makes a folder each second. The first three steps name the table's.
+                steps = file.key.split("/")
+                for depth in range(len(steps) - 1, 3, -1):
+                    lake.delete_if_empty("/".join(steps[:depth]))
                 file.delete()
 
 

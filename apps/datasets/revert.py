@@ -96,11 +96,13 @@ def _in_merged_files(batch: Batch, folder: str) -> Change:
     live = merged.filter(removed_in=None, batch__lte=batch.pk, last_batch__gte=batch.pk)
     replaced = merged.filter(replaced_by__in=[batch, *_replays(batch)], is_swept=False)
     gone = [batch.pk, *_reverted(dataset)]
-    add, remove, restore = [], [], []
-    for file in live | replaced:
+    # What it left of files that it replaced. They are swapped back for those files.
+    copies = merged.filter(removed_in=None, written_by=batch).exclude(batch=batch)
+    add, remove, restore = [], list(copies), []
+    for file in (live | replaced).exclude(pk__in=copies):
         taken, is_live = read_places(get_lake(), file.key)[BATCH].is_in(gone), not file.removed_in
         if taken.any():
-            key = Key(dataset.key, dataset.schema.root)
+            key = Key(dataset.key, dataset.schema.root) if dataset.key else None
             add += split(file, taken, key, f"{folder}/{file.pk}")[0]
             remove += [file] if is_live else []
         elif not is_live:

@@ -16,6 +16,7 @@ class Account(NamedResource):
     """A source with its credentials."""
 
     UPLOAD = "upload"
+    HTTP = "http"
 
     kind = models.CharField(max_length=30)
     settings = models.JSONField(default=dict, blank=True)
@@ -51,6 +52,8 @@ class Selection(Resource):
     condition = models.TextField(blank=True)
 
     def __str__(self) -> str:
+        if self.is_stream:
+            return "Streamed messages"
         return "Uploaded files" if self.is_upload else self.path
 
     @property
@@ -65,6 +68,11 @@ class Selection(Resource):
     @property
     def is_upload(self) -> bool:
         return self.account.kind == Account.UPLOAD
+
+    @property
+    def is_stream(self) -> bool:
+        """Its only upload is a sample of its messages."""
+        return self.account.kind == Account.HTTP
 
     @property
     def is_table(self) -> bool:

@@ -25,7 +25,7 @@ PREVIEW_ROWS = 100
 
 
 def connector_of(selection: Selection) -> FileConnector:
-    if not selection.is_upload:
+    if not (selection.is_upload or selection.is_stream):
         connector = connect(selection.account)
         assert isinstance(connector, FileConnector)
         return connector
@@ -50,6 +50,8 @@ def first_input(selection: Selection) -> Input:
         return input_of(selection, PREVIEW_ROWS)
     if found := next(data_inputs(selection), None):
         return found
+    if selection.is_stream:
+        raise SourceError("No sample message is kept. Paste one first.")
     if selection.is_upload:
         raise SourceError("No uploaded file is waiting. Upload one first.")
     raise SourceError(f"{selection.path} holds no files with data.")

@@ -40,7 +40,7 @@ def store_upload(
 ) -> Upload:
     """Adds a file to a selection, in place of a waiting one of the same name."""
     actor.require(Permission.MANAGE_SOURCES, selection.sandbox)
-    if not selection.is_upload:
+    if not (selection.is_upload or selection.is_stream):
         raise ValidationError("This dataflow reads from an account, so it takes no uploads.")
     upload = store_file(selection.sandbox, name, chunks)
     with transaction.atomic():

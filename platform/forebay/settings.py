@@ -21,6 +21,8 @@ FOREBAY_ALLOWED_NETWORKS = [
 ]
 FOREBAY_LEASE_SECONDS: float = env.float("FOREBAY_LEASE_SECONDS", 30)
 FOREBAY_MIN_SCHEDULE_MINUTES: int = max(1, env.int("FOREBAY_MIN_SCHEDULE_MINUTES", 15))
+FOREBAY_SPOOL_MB: float = env.float("FOREBAY_SPOOL_MB", 256)
+FOREBAY_ORG_SPOOL_MB: float = env.float("FOREBAY_ORG_SPOOL_MB", 1024)
 
 DEBUG = False
 SECRET_KEY = hmac.new(FOREBAY_KEY.encode(), b"django", "sha256").hexdigest()
@@ -38,6 +40,7 @@ INSTALLED_APPS = [
     "apps.datasets",
     "apps.sources",
     "apps.dataflows",
+    "apps.streams",
     "apps.monitoring",
     "apps.alerts",
     "apps.portal",

@@ -3,4 +3,11 @@ import os
 from django.core.wsgi import get_wsgi_application
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "forebay.settings"
-application = get_wsgi_application()
+_django = get_wsgi_application()
+
+# Only now that Django is set up can its apps be imported.
+from apps.api.collection import front  # noqa: E402
+from apps.streams.counters import keep_flushing  # noqa: E402
+
+application = front(_django)  # type: ignore[arg-type]
+keep_flushing()

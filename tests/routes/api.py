@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 
 OPEN = {"token", "unknown", "reference", "openapi"}
+# An inlet names its own sandbox, and says who may send. See tests/streams/test_access.py.
+OPEN |= {"collect", "collect-batch", "import-collect", "import-collect-batch"}
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,6 @@ def test_bucket_is_listed_only_under_the_fixed_prefix_and_past_one_page(account,
 
 
 def test_catalog_describes_every_source():
-    assert {each.category for each in kinds()} == {"Files", "Databases"}
+    assert {each.category for each in kinds()} == {"Files", "Databases", "Streaming"}
     assert all(each.description for each in kinds())
     assert [each.kind for each in kinds() if each.is_operator_only] == ["local"]

@@ -3,12 +3,22 @@
 from django.urls import path, re_path
 
 from apps.api import reference
-from apps.api.urls import access, catalog, flows, ingestion, metrics, organisation, prep, registry
+from apps.api.urls import (
+    access,
+    catalog,
+    flows,
+    ingestion,
+    metrics,
+    organisation,
+    prep,
+    registry,
+    streaming,
+)
 from apps.api.views import Unknown
 
 app_name = "api"
 
-_SERVICES = (organisation, registry, catalog, ingestion, access, flows, prep, metrics)
+_SERVICES = (organisation, registry, catalog, ingestion, streaming, access, flows, prep, metrics)
 DOCUMENTED = [pattern for service in _SERVICES for pattern in service.urlpatterns]
 
 urlpatterns = [

@@ -84,6 +84,8 @@ class Run(Resource, Report):
         SCHEDULE = "schedule"
         COMMAND = "command"
         RETRY = "retry"
+        # An hour of a stream, from `window_start`. It has no job, and its counts grow.
+        STREAM = "stream"
 
     dataflow = models.ForeignKey(Dataflow, models.PROTECT, related_name="runs")
     trigger = models.CharField(max_length=10, choices=Trigger, default=Trigger.PERSON)
@@ -132,10 +134,27 @@ class Run(Resource, Report):
         constraints = [
             models.UniqueConstraint(
                 fields=["dataflow"],
-                condition=models.Q(status="running"),
+                condition=models.Q(status="running") & ~models.Q(trigger="stream"),
                 name="runs_of_a_dataflow_take_turns",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["dataflow"],
+                condition=models.Q(status="running", trigger="stream"),
+                name="stream_has_one_open_hour",
+            ),
         ]
+
+    @property
+    def is_stream(self) -> bool:
+        return self.trigger == self.Trigger.STREAM
+
+    @property
+    def is_completed(self) -> bool:
+        """The word for an hour of a stream that has closed with errors. Its status is success."""
+        return self.is_stream and self.status == self.Status.SUCCESS and self.failed > 0
+
+    def get_status_display(self) -> str:
+        return "Completed" if self.is_completed else str(self.Status(self.status).label)
 
     @property
     def batches(self) -> list[Batch]:

@@ -9,6 +9,7 @@ _CLASSES = {
     "postgresql": "PostgreSQLConnector",
     "mysql": "MySQLConnector",
     "sftp": "SFTPConnector",
+    "http": "HttpConnector",
     "local": "LocalConnector",
     "upload": "UploadConnector",
 }

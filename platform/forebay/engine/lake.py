@@ -80,6 +80,12 @@ class Lake:
         with storage_errors(), suppress(FileNotFoundError):
             self.filesystem.delete_file(self.locate(key))
 
+    def delete_if_empty(self, folder: str) -> None:
+        """S3 has no folders to leave behind."""
+        if self.is_local:
+            with suppress(OSError):
+                Path(self.locate(folder)).rmdir()
+
     def delete_folder(self, key: str) -> None:
         with storage_errors(), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.locate(key))

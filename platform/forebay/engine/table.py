@@ -82,7 +82,9 @@ def split_file(
     return others.files, own.files
 
 
-def merge_files(lake: Lake, files: Sequence[str], root: Field, key: Key, to: str) -> StoredFile:
+def merge_files(
+    lake: Lake, files: Sequence[str], root: Field, key: Key | None, to: str
+) -> StoredFile:
     """`root` must be no older than any of the files."""
     with Writer(lake, lambda _: to, file_bytes=None, key=key) as writer:
         for batch in read_table(lake, files, root, hidden=True):

@@ -26,7 +26,8 @@ class Command(base.Command):
             address=address,
             port=options["port"],
             interface=Interfaces.WSGI,
-            blocking_threads=16,
+            # A streamed request waits on its thread for a commit, which all who wait share.
+            blocking_threads=32,
             log_level=LogLevels.error,
             respawn_failed_workers=True,
             workers_kill_timeout=5,

@@ -10,6 +10,7 @@ from django.db import close_old_connections
 from apps.jobs.cluster import Cluster
 from apps.jobs.presence import process_name
 from apps.jobs.tick import recall_tasks, sign_off, tick
+from apps.streams.lander import Lander
 from forebay.cli import base
 from forebay.cli.serving import PARENT, stop_with_parent
 
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class Command(base.Command):
-    help = "Do the background work: runs, emails and sweeping. On SIGTERM it finishes what it has."
+    help = "Do the background work: runs, streams and emails. On SIGTERM it finishes what it has."
 
     def perform(self, options: dict[str, Any]) -> None:
         name, stop = process_name(), threading.Event()
@@ -25,6 +26,9 @@ class Command(base.Command):
             signal.signal(number, lambda *_: stop.set())
         recall_tasks()
         cluster = Cluster()
+        # After the cluster has forked, since a child of a process that has used polars hangs.
+        lander = Lander()
+        lander.start()
         stop_with_parent()
         try:
             while not stop.is_set() and cluster.is_working():
@@ -37,6 +41,7 @@ class Command(base.Command):
                 stop.wait(1)
             if stop.is_set():
                 cluster.drain()
+                lander.stop()
                 while cluster.is_working():
                     cluster.wait(1)
         finally:

@@ -1,0 +1,97 @@
+"""Takes the records out of a request's body, byte for byte as they were written."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from apps.streams.routes import Refusal
+
+MAX_BODY = 2**20
+MAX_MESSAGES = 20_000
+# Valid JSON has these only between its tokens.
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+_NOT_AN_OBJECT = "A message must be a JSON object."
+
+
+class Header(msgspec.Struct, rename="camel"):
+    flow_id: Any = None
+    dataset_id: Any = None
+    ims_org_id: Any = None
+
+
+class _Body(msgspec.Struct, rename="camel"):
+    xdm_entity: msgspec.Raw = msgspec.Raw()
+
+
+class _Xdm(msgspec.Struct):
+    body: _Body
+    header: Header | None = None
+
+
+class _Headed(msgspec.Struct):
+    header: Header
+
+
+class _Batch(msgspec.Struct):
+    messages: list[msgspec.Raw]
+
+
+@dataclass(slots=True)
+class Message:
+    record: bytes
+    # The ids of a dataflow and of a dataset, if it names them.
+    address: tuple[str, str] = ("", "")
+
+
+_ANY, _BATCH, _XDM, _HEADED = map(msgspec.json.Decoder, (msgspec.Raw, _Batch, _Xdm, _Headed))
+
+
+def split(body: bytes, *, batched: bool) -> list[bytes]:
+    """Each message as a line of JSON."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        body.decode()  # msgspec does not look into the text that it passes over.
+        texts = _BATCH.decode(body).messages if batched else [_ANY.decode(body)]
+    except UnicodeDecodeError:
+        raise Refusal(400, "The body is not UTF-8 text.") from None
+    except msgspec.ValidationError:
+        raise Refusal(400, 'A batch must be an object with a list of "messages".') from None
+    except (msgspec.DecodeError, RecursionError):
+        raise Refusal(400, "The body is not valid JSON.") from None
+    if not 0 < len(texts) <= MAX_MESSAGES:
+        raise Refusal(413 if texts else 400, f"A batch takes 1 to {MAX_MESSAGES:,} messages.")
+    if b"\n" in body or b"\r" in body:
+        return [bytes(text).translate(_ONE_LINE) for text in texts]
+    return list(map(bytes, texts))
+
+
+def open_raw(text: bytes) -> Message:
+    if text[:1] != b"{":
+        raise Refusal(400, _NOT_AN_OBJECT)
+    if b'"header"' not in text:
+        return Message(text)
+    try:
+        return Message(text, _address(_HEADED.decode(text).header))
+    except (msgspec.DecodeError, RecursionError):
+        return Message(text)  # The field is the sender's own.
+
+
+def open_xdm(text: bytes, organisation_id: str) -> Message:
+    try:
+        message = _XDM.decode(text)
+        record = bytes(message.body.xdm_entity)
+    except (msgspec.DecodeError, RecursionError):
+        record = b""
+    if record[:1] != b"{":
+        raise Refusal(400, "An XDM message needs an object in body.xdmEntity, and in any header.")
+    if not message.header:
+        return Message(record)
+    if message.header.ims_org_id not in (None, "", organisation_id):
+        raise Refusal(400, "header.imsOrgId is not the organisation of this inlet.")
+    return Message(record, _address(message.header))
+
+
+def _address(header: Header) -> tuple[str, str]:
+    return str(header.flow_id or ""), str(header.dataset_id or "")

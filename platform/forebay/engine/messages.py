@@ -1,0 +1,101 @@
+"""Takes a stream's messages along the data path. None of them can fail the others."""
+
+import io
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+import polars as pl
+
+from forebay.engine.errors import Code
+from forebay.engine.formats.base import POSITION, Input, Unreadable
+from forebay.engine.lake import Lake
+from forebay.engine.missing_keys import KeyRule
+from forebay.engine.pipeline import Pipeline, count_verdict
+from forebay.engine.plan import INPUT, InputCount, Outcome, Plan
+from forebay.engine.quarantine import FailedRow, failed_rows
+from forebay.engine.sink import open_sink
+from forebay.engine.transform import Transform
+from forebay.engine.verdict import Rows, Verdict, judge
+
+logger = logging.getLogger(__name__)
+
+NAME = "messages"
+_UNUSABLE = "Forebay could not process this message. The server's log has more."
+
+
+def as_input(lines: bytes) -> Input:
+    return Input(NAME, len(lines), lambda: nullcontext(io.BytesIO(lines)))
+
+
+def load_messages(
+    plan: Plan,
+    lines: bytes,
+    *,
+    after: int,
+    batch: int,
+    lake: Lake,
+    folder: str,
+    key: bytes,
+    touch: Callable[[], None],
+) -> Outcome:
+    """Like `load`, for a JSON object on each line. Their positions follow `after`, in input 0."""
+    rule, outcome = KeyRule(plan), Outcome(inputs={0: InputCount()})
+    with open_sink(
+        outcome, batch=batch, lake=lake, folder=folder, key=key, record_key=rule.key
+    ) as sink:
+        for verdict in map(rule.explain, _verdicts(rule.plan, lines, after, outcome, touch)):
+            count_verdict(outcome, verdict)
+            sink.write(verdict.accepted, verdict.rejected, verdict.warned)
+    return outcome
+
+
+def check_messages(plan: Plan, messages: Sequence[bytes]) -> list[FailedRow]:
+    """Those that a load would reject. A position is a message's place, from 1."""
+    rule, outcome = KeyRule(plan), Outcome(inputs={0: InputCount()})
+    verdicts = _verdicts(rule.plan, b"\n".join(messages), 0, outcome, lambda: None)
+    return [row for each in map(rule.explain, verdicts) for row in failed_rows(each.rejected)]
+
+
+def _verdicts(
+    plan: Plan, lines: bytes, after: int, outcome: Outcome, touch: Callable[[], None]
+) -> Iterator[Verdict]:
+    """Halves an input that fails as a whole, down to the messages at fault."""
+    touch()
+    pipeline = Pipeline(plan, {0: as_input(lines)})
+    try:
+        verdicts = list(pipeline.verdicts())
+    except MemoryError:
+        raise
+    except (Exception, pl.exceptions.PanicException):
+        each = lines.splitlines()
+        if len(each) > 1:
+            half = len(each) // 2
+            yield from _verdicts(plan, b"\n".join(each[:half]), after, outcome, touch)
+            yield from _verdicts(plan, b"\n".join(each[half:]), after + half, outcome, touch)
+            return
+        # If the emptiest message fails too, the plan is at fault, and this raises.
+        list(Pipeline(plan, {0: as_input(b"{}")}).verdicts())
+        logger.warning("A message could not be processed, and was set aside", exc_info=True)
+        outcome.inputs[0].received += 1
+        verdicts = _set_aside(plan, each[0])
+    else:
+        outcome.inputs[0].received += pipeline.outcome.received
+        outcome.unread |= pipeline.outcome.unread
+        outcome.unfilled = unfilled_in_both(outcome.unfilled, pipeline.outcome.unfilled)
+    for verdict in verdicts:
+        names = ("accepted", "rejected", "warned")
+        moved = {n: getattr(verdict, n).with_columns(pl.col(POSITION) + after) for n in names}
+        yield replace(verdict, **moved)
+
+
+def unfilled_in_both(first: set[str] | None, second: set[str] | None) -> set[str] | None:
+    return second if first is None else first if second is None else first & second
+
+
+def _set_aside(plan: Plan, message: bytes) -> list[Verdict]:
+    transform = Transform(plan)
+    none = pl.DataFrame(schema={POSITION: pl.Int64(), **transform.wanted, INPUT: pl.Int64()})
+    row = Unreadable(1, Code.UNPARSABLE, _UNUSABLE, message.decode(errors="replace"))
+    return list(judge(Rows(none, [(0, row)]), transform))
