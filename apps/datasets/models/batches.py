@@ -95,10 +95,14 @@ class Batch(Resource, Counts, FrozenPlan):
     """Files that become visible all at once or not at all."""
 
     class Status(models.TextChoices):
+        # An uploaded batch takes files until its sender completes or aborts it.
+        LOADING = "loading"
         STAGING = "staging"
         SUCCESS = "success"
         FAILED = "failed"
         INACTIVE = "inactive", "Reverted"
+        ABORTED = "aborted"
+        ABANDONED = "abandoned"
 
     id_digits = 32
 
@@ -107,6 +111,9 @@ class Batch(Resource, Counts, FrozenPlan):
     completed_at = models.DateTimeField(null=True, blank=True)
     replays = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
     error_threshold = models.DecimalField(max_digits=5, decimal_places=2, null=True, blank=True)
+
+    # An uploader's own labels: {name: [text]}.
+    tags = models.JSONField(default=dict, blank=True)
 
     unread_columns = models.JSONField(default=list, blank=True)
     # Rows of earlier versions that it removed or, for a replay, failed rows that it closed.
@@ -120,6 +127,10 @@ class Batch(Resource, Counts, FrozenPlan):
 
     class Meta:
         verbose_name_plural = "batches"
+        indexes = [
+            models.Index(fields=["sandbox", "-created_at"]),
+            models.Index(fields=["sandbox", "dataset", "-created_at"]),
+        ]
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
             models.Index(fields=["dataset", "-created_at"]),
