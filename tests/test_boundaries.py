@@ -7,11 +7,11 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from apps.orgs.actors import inside
 from tests.factories import make_member, make_organisation, make_sandbox
-from tests.routes import data, flows, setup, teams
+from tests.routes import alerts, data, flows, setup, teams
 from tests.world import populate
 
-OPEN = teams.OPEN
-VIEWER = data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
+OPEN = teams.OPEN | alerts.OPEN
+VIEWER = alerts.VIEWER | data.VIEWER | flows.VIEWER | setup.VIEWER | teams.VIEWER
 METHODS = ("get", "post", "put", "patch", "delete")
 
 

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from apps.alerts.destinations import add_destination
 from apps.dataflows.runs import start_dry_run
 from apps.dataflows.services import create_draft
 from apps.datasets.models import FieldGroup
@@ -77,5 +78,7 @@ def populate(sandbox, s3):
         run=run,
         batch=run.batches[0],
         failed_run=run_to_end(dataflow),
+        incident=dataflow.incidents.get(rule="failure"),
+        destination=add_destination(sandbox, "email", "on-call@team.example", actor=actor)[0],
         client=create_client(sandbox, "Script", "viewer", actor=actor)[0],
     )

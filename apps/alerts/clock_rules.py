@@ -14,8 +14,9 @@ from django.utils import timezone
 
 from apps.alerts.incidents import Alarms
 from apps.alerts.models import Delivery, RuleSetting
-from apps.alerts.rules import Rule
-from apps.alerts.selectors import STREAMING, Tuning, open_incidents
+from apps.alerts.rules import EXPLAINED_BY, Rule
+from apps.alerts.run_rules import judge_open_hour
+from apps.alerts.selectors import Tuning, open_incidents
 from apps.alerts.silence import silent_dataflows
 from apps.alerts.wording import when
 from apps.dataflows.models import Dataflow, Run
@@ -25,11 +26,14 @@ from apps.datasets.replays import open_files
 from apps.jobs.models import Job
 from apps.orgs.actors import inside
 from apps.orgs.models import Sandbox
+from apps.streams.models import Stream
 
 logger = logging.getLogger(__name__)
 
 DELAY_WATCHED = timedelta(hours=10)
 EXPIRY_NOTICE = timedelta(days=7)
+# An hour that is still open is not judged by its first few messages.
+ENOUGH_MESSAGES = 200
 
 
 def check_all(touch: Callable[[], None] = lambda: None) -> None:
@@ -51,6 +55,7 @@ class Check:
 
     def run(self) -> None:
         self._delays()
+        self._open_hours()
         self._silences()
         self._expiries()
         self._snoozes()
@@ -72,9 +77,11 @@ class Check:
     def _delays(self) -> None:
         # Found through their jobs, of which few are unfinished however many runs there have been.
         jobs = Job.objects.filter(state__in=Job.PENDING, sandbox_id=self.sandbox.pk)
-        going = Run.objects.filter(pk__in=jobs.values("subject_id"), completed_at=None)
+        going = Run.objects.filter(
+            job__in=jobs, pk__in=jobs.values("subject_id"), completed_at=None
+        )
         watched = going.filter(is_replay=False, started_at__gt=self.now - DELAY_WATCHED)
-        for run in watched.exclude(dataflow__in=Dataflow.objects.filter(STREAMING)):
+        for run in watched:
             assert run.started_at
             minutes = (self.now - run.started_at) / timedelta(minutes=1)
             limit = float(self.tuning.limit(run.dataflow_id, Rule.DELAY) or 0)
@@ -88,6 +95,21 @@ class Check:
                     if going.filter(pk=run.pk).select_for_update(no_key=True).first():
                         Alarms(self.sandbox, run.dataflow).report(Rule.DELAY, summary, run)
 
+    def _open_hours(self) -> None:
+        hours = Run.objects.filter(pk__in=Stream.objects.values("run"), status=Run.Status.RUNNING)
+        for run in hours:
+            if run.ingested and (run.dataflow_id, Rule.NO_DATA) in self.open:
+                with self._alarms(run.dataflow_id) as alarms:
+                    alarms.resolve(Rule.NO_DATA, "Data is arriving again.", run)
+            counts = {Rule.ERROR_RATE: run.rejected, Rule.WARNING_RATE: run.warnings}
+            if run.judged >= ENOUGH_MESSAGES and any(
+                rows * 100 > (self.tuning.limit(run.dataflow_id, rule) or 0) * run.judged
+                for rule, rows in counts.items()
+                if self._is_new(run.dataflow_id, rule)
+            ):
+                with self._alarms(run.dataflow_id) as alarms:
+                    judge_open_hour(alarms, run)
+
     def _silences(self) -> None:
         for dataflow_id, summary in silent_dataflows(self.tuning, self.now, self._is_watched):
             with self._alarms(dataflow_id) as alarms:
@@ -98,17 +120,10 @@ class Check:
         for dataflow in quiet.filter(state=Dataflow.State.DISABLED):
             with self._alarms(dataflow.pk) as alarms:
                 alarms.resolve(Rule.NO_DATA)
-        # A streaming run may not end for another hour.
-        for run in Run.objects.filter(
-            dataflow__in=quiet, status=Run.Status.RUNNING, ingested__gt=0
-        ):
-            with self._alarms(run.dataflow_id) as alarms:
-                alarms.resolve(Rule.NO_DATA, "Data is arriving again.", run)
 
     def _is_watched(self, dataflow_id: int) -> bool:
-        return (
-            self._is_new(dataflow_id, Rule.NO_DATA) and (dataflow_id, Rule.DELAY) not in self.open
-        )
+        is_explained = any((dataflow_id, rule) in self.open for rule in EXPLAINED_BY[Rule.NO_DATA])
+        return self._is_new(dataflow_id, Rule.NO_DATA) and not is_explained
 
     def _expiries(self) -> None:
         # Reached from the datasets, or the database would look at every file of the sandbox.

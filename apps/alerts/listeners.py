@@ -8,13 +8,16 @@ from apps.alerts.courier import wake_courier_if_due
 from apps.alerts.incidents import Alarms
 from apps.alerts.models import Subscription
 from apps.alerts.rules import FOR_UPLOADS, PROBLEMS, Rule
-from apps.alerts.run_rules import judge_end
-from apps.dataflows.execution import run_ended
+from apps.alerts.run_rules import judge_end, judge_start
+from apps.dataflows.execution import run_ended, run_started
 from apps.dataflows.lifecycle import dataflow_enabled, dataflow_given_up
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.services import dataflow_created
 from apps.jobs.tick import ticked
+from apps.streams.landing import stream_resumed, stream_stalled
+from apps.streams.models import Stream
 
+run_started.listen(judge_start)
 run_ended.listen(judge_end)
 
 
@@ -43,6 +46,17 @@ def announce_disabling(run: Run) -> None:
 @dataflow_enabled.listen
 def close_disabling(dataflow: Dataflow) -> None:
     Alarms(dataflow.sandbox, dataflow).resolve(Rule.DISABLED)
+
+
+@stream_stalled.listen
+def report_stall(stream: Stream) -> None:
+    summary = f"Its messages cannot land. Those that were accepted are kept. {stream.problem}"
+    Alarms(stream.sandbox, stream.dataflow).report(Rule.FAILURE, summary)
+
+
+@stream_resumed.listen
+def resolve_stall(stream: Stream) -> None:
+    Alarms(stream.sandbox, stream.dataflow).resolve(Rule.FAILURE, "Its messages are landing again.")
 
 
 @ticked.listen

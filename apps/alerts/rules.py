@@ -55,7 +55,7 @@ LIMITS: dict[str, Limit] = {
 }
 
 DESCRIPTIONS: dict[str, str] = {
-    Rule.FAILURE: "A run fails, after any further attempts.",
+    Rule.FAILURE: "A run fails for good, or a stream cannot land.",
     Rule.ERROR_RATE: "Too many of a run's rows are bad, even if it succeeds.",
     Rule.WARNING_RATE: "Too many of a run's rows have warnings.",
     Rule.DELAY: "A batch run has been going for too long.",

@@ -4,7 +4,6 @@ from decimal import Decimal
 
 from apps.alerts.incidents import Alarms
 from apps.alerts.rules import Rule
-from apps.alerts.selectors import is_streaming
 from apps.alerts.volume import usual_range
 from apps.dataflows.models import Run
 from apps.datasets.verdict import is_over_threshold, percent
@@ -15,7 +14,7 @@ _FEW_ROWS = 100
 
 
 def judge_start(run: Run) -> None:
-    if not run.is_replay and not is_streaming(run.dataflow):
+    if not run.is_replay and not run.is_stream:
         Alarms(run.sandbox, run.dataflow).report(Rule.START, "A run has started.", run)
 
 
@@ -33,7 +32,8 @@ def judge_end(run: Run) -> None:
         _judge_rates(alarms, run)
         _judge_columns(alarms, run)
         return
-    alarms.resolve(Rule.FAILURE, "A later run ended well.", run)
+    if not run.is_stream:  # An hour closes whether or not its stream can still land.
+        alarms.resolve(Rule.FAILURE, "A later run ended well.", run)
     alarms.resolve(Rule.DELAY, "The run has ended well.", run)
     if run.received:
         alarms.resolve(Rule.NO_DATA, "Data is arriving again.", run)
@@ -41,14 +41,19 @@ def judge_end(run: Run) -> None:
     if not is_catching_up:
         _judge_volume(alarms, run)
     _judge_columns(alarms, run)
-    news = Rule.STREAM_COMPLETED if is_streaming(run.dataflow) else Rule.SUCCESS
+    news = Rule.STREAM_COMPLETED if run.is_stream else Rule.SUCCESS
     summary = f"{run.ingested:,} of {run.received:,} rows were ingested."
     alarms.report(
         news, summary if run.received else "Nothing was new.", run, spare=set(alarms.sent)
     )
 
 
-def _judge_rates(alarms: Alarms, run: Run) -> None:
+def judge_open_hour(alarms: Alarms, run: Run) -> None:
+    """A stream's rows may be failing long before its hour closes."""
+    _judge_rates(alarms, run, may_resolve=False)
+
+
+def _judge_rates(alarms: Alarms, run: Run, *, may_resolve: bool = True) -> None:
     limit = alarms.tuning.limit(run.dataflow_id, Rule.ERROR_RATE) or 0
     if is_over_threshold(run, limit or None):
         # A failure says as much, so its rate is an incident only for those who do not hear of it.
@@ -56,14 +61,14 @@ def _judge_rates(alarms: Alarms, run: Run) -> None:
         others = alarms.audience(Rule.ERROR_RATE).keys() - alarms.audience(Rule.FAILURE).keys()
         if others or not is_said:
             alarms.report(Rule.ERROR_RATE, _share(run.rejected, run, "were bad", limit), run)
-    elif run.ingested:
+    elif run.ingested and may_resolve:
         alarms.resolve(Rule.ERROR_RATE, f"A later run was within {percent(limit)}.", run)
     if not run.ingested:
         return
     limit = alarms.tuning.limit(run.dataflow_id, Rule.WARNING_RATE) or 0
     if run.warnings * 100 > limit * run.judged:
         alarms.report(Rule.WARNING_RATE, _share(run.warnings, run, "had warnings", limit), run)
-    else:
+    elif may_resolve:
         alarms.resolve(Rule.WARNING_RATE, f"A later run was within {percent(limit)}.", run)
 
 

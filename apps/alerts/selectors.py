@@ -9,13 +9,6 @@ from apps.alerts.rules import LIMITS
 from apps.dataflows.models import Dataflow
 from apps.orgs.models import User
 
-# Picks the dataflows that are sent messages, and do not fetch batches.
-STREAMING = Q(selection__account__kind="http")
-
-
-def is_streaming(dataflow: Dataflow) -> bool:
-    return dataflow.selection.account.kind == "http"
-
 
 @dataclass
 class Tuning:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Exists, OuterRef, Q, Subquery
 
 from apps.alerts.rules import Rule
-from apps.alerts.selectors import STREAMING, Tuning
+from apps.alerts.selectors import Tuning
 from apps.alerts.wording import when
 from apps.dataflows.models import Dataflow, Run, Schedule
 from apps.dataflows.timetable import upcoming
@@ -24,8 +24,7 @@ def silent_dataflows(
     tuning: Tuning, now: datetime, is_watched: Callable[[int], bool]
 ) -> Iterator[tuple[int, str]]:
     """Each one's id, and what to say of it. One that is failing or running is left out."""
-    runs = Run.objects.filter(dataflow=OuterRef("dataflow"))
-    is_busy = Q(received__gt=0) | Q(job__isnull=False)
+    runs = Run.objects.filter(dataflow=OuterRef("dataflow"), is_replay=False)
     pulses = Pulse.objects.filter(dataflow__state=Dataflow.State.ENABLED, failed_run=None)
     if tuning.limit(None, Rule.NO_DATA) is None:
         tuned = [
@@ -33,12 +32,11 @@ def silent_dataflows(
         ]
         unknown = Q(silent_after=None) & ~Q(arrived_at__gt=now - _STEADY)
         pulses = pulses.filter(Q(silent_after__lt=now) | unknown | Q(dataflow__in=tuned))
-    pulses = pulses.filter(~Exists(runs.filter(is_busy, status=Run.Status.RUNNING)))
+    pulses = pulses.filter(~Exists(runs.filter(status=Run.Status.RUNNING)))
     rows = pulses.annotate(
         trigger=Subquery(runs.order_by("-created_at").values("trigger")[:1]),
-        is_streaming=Exists(Dataflow.objects.filter(STREAMING, pk=OuterRef("dataflow"))),
     ).values(
-        *("dataflow", "arrived_at", "silent_after", "trigger", "is_streaming"),
+        *("dataflow", "arrived_at", "silent_after", "trigger"),
         *("dataflow__enabled_at", "dataflow__created_at"),
     )
     schedules = Schedule.objects.filter(dataflow__in=pulses.values("dataflow"))
@@ -57,7 +55,7 @@ def silent_dataflows(
             deadline = since + timedelta(hours=float(hours))
         elif schedule := recurring.get(dataflow_id):
             deadline = _by_schedule(schedule, since, rhythm, now)
-        elif row["is_streaming"] or row["trigger"] == Run.Trigger.COMMAND:
+        elif row["trigger"] in (Run.Trigger.STREAM, Run.Trigger.COMMAND):
             deadline = rhythm  # One that people run by hand is never overdue.
         if deadline and deadline < now:
             last = f"since {when(arrived_at)}" if arrived_at else "yet"

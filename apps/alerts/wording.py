@@ -28,7 +28,9 @@ def facts_of(run: Run) -> dict[str, Any]:
     return {
         "id": run.public_id,
         "status": str(run.status),
-        "counts": {name: getattr(run, name) for name in names} if run.has_ended else {},
+        "counts": {name: getattr(run, name) for name in names}
+        if run.has_ended or run.is_stream
+        else {},
         "errors": [
             {
                 "code": each["code"],

@@ -9,7 +9,9 @@ from apps.dataflows.execution import run_ended
 from apps.dataflows.models import Dataflow, Run
 from apps.datasets.batches import batch_ended
 from apps.datasets.models import Batch, Dataset, Table
+from apps.datasets.retention import rows_expired
 from apps.datasets.revert import batch_reverted
+from apps.monitoring import run_log  # noqa: F401 (it listens too)
 from apps.monitoring.models import DailyCount, DatasetSize, HourlyCount
 from apps.monitoring.periods import DAY, HOUR, floor
 from apps.monitoring.pulses import note_run
@@ -43,6 +45,7 @@ def count_run(run: Run) -> None:
     note_run(run)
 
 
+@rows_expired.listen
 def note_size(dataset: Dataset) -> None:
     """Call it in any commit that changes the dataset's rows."""
     held = Table.objects.values("rows", "size").get(pk=dataset.table_id)

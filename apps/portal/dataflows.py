@@ -31,10 +31,6 @@ class DataflowView(SandboxView):
     def context(self) -> Context:
         return {"dataflow": self.dataflow}
 
-    def subscribed_rules(self) -> list[str]:
-        own = self.dataflow.subscriptions.filter(user=self.user)
-        return list(own.values_list("rule", flat=True))
-
 
 class RunNow(DataflowView, Action):
     post_needs = (Permission.MANAGE_SOURCES,)

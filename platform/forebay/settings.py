@@ -23,6 +23,7 @@ FOREBAY_LEASE_SECONDS: float = env.float("FOREBAY_LEASE_SECONDS", 30)
 FOREBAY_MIN_SCHEDULE_MINUTES: int = max(1, env.int("FOREBAY_MIN_SCHEDULE_MINUTES", 15))
 FOREBAY_SPOOL_MB: float = env.float("FOREBAY_SPOOL_MB", 256)
 FOREBAY_ORG_SPOOL_MB: float = env.float("FOREBAY_ORG_SPOOL_MB", 1024)
+FOREBAY_METRICS_TOKEN: str = env.str("FOREBAY_METRICS_TOKEN", "")
 
 DEBUG = False
 SECRET_KEY = hmac.new(FOREBAY_KEY.encode(), b"django", "sha256").hexdigest()
@@ -62,6 +63,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "apps.portal.probes.probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -224,12 +226,18 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+_log_format = env.str("FOREBAY_LOG_FORMAT", "") or "json"
+if _log_format not in ("json", "text"):
+    raise ValueError("FOREBAY_LOG_FORMAT must be json or text.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "forebay.logs.ValueFreeFormatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "json": {"()": "forebay.logs.JsonFormatter"},
+        "text": {"()": "forebay.logs.ValueFreeFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A refused request's line would hold its path, which may be a sign-in link.
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {"django.request": {"level": "ERROR"}, "forebay.runs": {"level": "INFO"}},
 }

@@ -1,9 +1,7 @@
 from tests.routes import NOTHING, READS
 
 VIEWER = {
-    "portal:alerts": READS,
     "portal:dataflow": READS,
-    "portal:dataflow-alerts": {"post"},  # Their own subscriptions.
     "portal:dataflow-corrections": NOTHING,
     "portal:dataflow-dry-run": READS,
     "portal:dataflow-dry-run-start": NOTHING,

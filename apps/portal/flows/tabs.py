@@ -7,8 +7,7 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from apps.alerts.cleanup import dataflows_without_subscriber
-from apps.alerts.models import Rule
-from apps.alerts.services import error_rate_limit
+from apps.alerts.selectors import covering
 from apps.dataflows.increments import position_of
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.replays import open_rows
@@ -102,10 +101,5 @@ class Subscriptions(DataflowTab):
     template = "flows/alerts"
 
     def context(self) -> Context:
-        others = self.dataflow.subscriptions.exclude(user=self.user)
-        return self.heading() | {
-            "alert_rules": Rule.choices,
-            "subscribed": self.subscribed_rules(),
-            "error_rate": error_rate_limit(self.dataflow),
-            "others": others.values("user").distinct().count(),
-        }
+        others = covering(self.dataflow).exclude(user=self.user).order_by()
+        return self.heading() | {"others": others.values("user", "destination").distinct().count()}

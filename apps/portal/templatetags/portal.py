@@ -8,13 +8,13 @@ from typing import Any
 
 from django import forms, template
 from django.conf import settings
-from django.forms.utils import pretty_name
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.utils.timesince import timesince
 
+from apps.alerts.wording import flagless
 from apps.datasets import verdict
 from apps.orgs.models import Resource
 from apps.portal.base import path_to
@@ -25,6 +25,7 @@ from forebay.engine.schema.fields import Path
 
 register = template.Library()
 register.filter(exposures)
+register.filter(flagless)
 
 _AROUND = 60
 _COLOURS = {
@@ -137,13 +138,6 @@ def function_picker(columns: Sequence[str | Path] | None) -> dict[str, Any]:
         for each in catalog()
     ]
     return {"functions": functions, "columns": [spell(path) for path in paths]}
-
-
-@register.filter
-def flagless(message: object) -> str:
-    """A message without the command-line options that it gives beside a setting's name."""
-    text = re.sub(r'"(\w+)"(?= \(--)', lambda name: f"“{pretty_name(name[1])}”", str(message))
-    return re.sub(r" \(--[a-z-]+\)", "", text)
 
 
 @register.filter

@@ -1,4 +1,4 @@
-from apps.portal import alerts, dataflows, dry_runs, remedies, replays, runs
+from apps.portal import dataflows, dry_runs, remedies, replays, runs
 from apps.portal.flows import changes, files, listing, starts, tabs
 
 IN_SANDBOX = (
@@ -18,7 +18,6 @@ IN_SANDBOX = (
     ("dataflows/<slug:dataflow>/reconcile/", starts.Reconcile, "dataflow-reconcile"),
     ("dataflows/<slug:dataflow>/run/", dataflows.RunNow, "dataflow-run"),
     ("dataflows/<slug:dataflow>/upload/", dataflows.UploadAndRun, "dataflow-upload"),
-    ("dataflows/<slug:dataflow>/alerts/", alerts.Subscribe, "dataflow-alerts"),
     ("dataflows/<slug:dataflow>/dry-run/", dry_runs.DryRunPage, "dataflow-dry-run"),
     ("dataflows/<slug:dataflow>/dry-run/start/", dry_runs.StartDryRun, "dataflow-dry-run-start"),
     ("dataflows/<slug:dataflow>/withdraw/", dry_runs.WithdrawUpload, "dataflow-withdraw"),
@@ -43,5 +42,4 @@ IN_SANDBOX = (
     ("runs/<slug:run>/accept-rename/", remedies.AcceptRename, "run-accept-rename"),
     ("runs/<slug:run>/make-optional/", remedies.MakeOptional, "run-make-optional"),
     ("runs/<slug:run>/widen-field/", remedies.WidenField, "run-widen-field"),
-    ("alerts/", alerts.Alerts, "alerts"),
 )
