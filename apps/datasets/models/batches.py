@@ -129,10 +129,6 @@ class Batch(Resource, Counts, FrozenPlan):
         verbose_name_plural = "batches"
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
-            models.Index(fields=["sandbox", "dataset", "-created_at"]),
-        ]
-        indexes = [
-            models.Index(fields=["sandbox", "-created_at"]),
             models.Index(fields=["dataset", "-created_at"]),
         ]
 
