@@ -1,6 +1,6 @@
 """Keeps a dataflow's cursor: its position in the database, and its row hashes in the lake."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 
@@ -51,6 +51,10 @@ class CursorStore:
         """Reverting a resync brought back rows that the cursor no longer knows."""
         return bool(self.position and self.position.resynced_by in self.forgotten)
 
+    def is_void(self, key: Sequence[str]) -> bool:
+        """Whether no record depends on the position. A key changes only in an empty dataset."""
+        return not self.position or not self._taken or self.position.key != tuple(key)
+
     def window(self) -> Iterator[pl.DataFrame]:
         return _read(self._window)
 
@@ -58,7 +62,12 @@ class CursorStore:
         files = [] if is_fresh else self._taken
         rows = sum(file.rows for file in files)
         return History(
-            lambda: _read(files), rows, position.is_unique, self._reverted, self.forgotten
+            lambda: _read(files),
+            rows,
+            position.is_unique,
+            position.is_ordered,
+            self._reverted,
+            self.forgotten,
         )
 
     def with_taken(self, batch: Batch, taken: Iterable[pl.DataFrame]) -> Frames:

@@ -5,11 +5,12 @@ from typing import Any
 
 from apps.dataflows.ledger import plan_intake, record_loaded
 from apps.dataflows.models import Report, Run
-from apps.datasets.models import Batch, BatchInput
+from apps.datasets.models import Batch, BatchInput, Counts
 from apps.sources.selections import connector_of
 from apps.sources.uploads import discard_uploads
 from forebay.connectors.base import Entry
 from forebay.engine.formats.base import Input
+from forebay.engine.pipeline import Progress
 
 
 class Feed:
@@ -29,6 +30,13 @@ class Feed:
 
     def require_decision(self) -> None:
         """Raises if someone must answer a question first."""
+
+    def metered(self, progress: Progress) -> Progress:
+        """What the load is to report to."""
+        return progress
+
+    def measure(self, counts: Counts) -> None:
+        """Once all is read, puts the true size in place of one that was estimated."""
 
     def options(self, batch: Batch) -> dict[str, Any]:
         """Further arguments for `landing`."""

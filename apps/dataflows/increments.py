@@ -49,15 +49,7 @@ def set_loading(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
 def _for_table(dataflow: Dataflow, changes: dict[str, Any], actor: Actor) -> dict[str, Any]:
     modes, column = Dataflow.WriteMode, changes.get("delta_column", dataflow.delta_column)
     if column and column != dataflow.delta_column:
-        if dataflow.delta_column and position_of(dataflow):
-            raise ValidationError(
-                f"This dataflow has loaded by {dataflow.delta_column}, so that stays its delta "
-                "column. To use another, let it reload the whole table once."
-            )
-        try:
-            column = delta_of(describe(dataflow.selection, actor=actor), column).name
-        except LoadError as error:
-            raise ValidationError(error.message) from error
+        column = _new_delta(dataflow, column, actor)
     if not column and changes.get("write_mode") == modes.INCREMENTAL:
         raise ValidationError("To load only what is new, choose a delta column.")
     implied = modes.INCREMENTAL if column else modes.RELOAD
@@ -65,8 +57,26 @@ def _for_table(dataflow: Dataflow, changes: dict[str, Any], actor: Actor) -> dic
     return {"write_mode": mode, **changes, "delta_column": column}
 
 
+def _new_delta(dataflow: Dataflow, name: str, actor: Actor) -> str:
+    """In place of a column that can no longer serve, it takes effect with a resync."""
+    table, old = describe(dataflow.selection, actor=actor), dataflow.delta_column
+    try:
+        new = delta_of(table, name).name
+    except LoadError as error:
+        raise ValidationError(error.message) from error
+    serves = any(each.name == old and each.can_be_delta for each in table.columns)
+    if new != old and serves and position_of(dataflow) and has_loaded(dataflow):
+        raise ValidationError(
+            f"This dataflow has loaded by {old}, so that stays its delta column. To use another, "
+            "let it reload the whole table once (--reload)."
+        )
+    return new
+
+
 def delta_advice(info: TableInfo, column: str) -> list[str]:
     found = next((each for each in info.columns if each.name == column), None)
+    if info.primary_key == (column,):
+        return [f"{column} is the primary key, so new rows load, but not changes to older ones."]
     if not found or found.is_indexed or info.is_view:
         return []
     return [f"No index starts with {column}, so every run reads the whole table. Add one."]

@@ -65,10 +65,11 @@ def _load(run: Run, plan: Plan, feed: Feed, lease: Lease) -> None:
         feed.inputs,
         lease,
         replaces=feed.replaces,
-        progress=execution.run_reporter(run, lease),
+        progress=feed.metered(execution.run_reporter(run, lease)),
         prepare=prepare,
         **feed.options(batch),
     ) as outcome:
+        feed.measure(batch)
         vars(run).update(batch.counts, bytes_read=batch.input_bytes)
         feed.report_to(run)
         execution.note_drift(run, dataflow, plan, outcome)

@@ -45,9 +45,9 @@ def _judge(
     feed.require_decision()
     if extension := extension_for(dataflow, plan, feed.samples, touch):
         plan, report.added_columns = extension.of_plan(plan), extension.columns
-    outcome, sample = dry_run(
-        plan, dict(enumerate(inputs)), execution.reporter(report, touch, save)
-    )
+    progress = feed.metered(execution.reporter(report, touch, save))
+    outcome, sample = dry_run(plan, dict(enumerate(inputs)), progress)
+    feed.measure(report)
     if not account_for(report, outcome, dataflow.error_threshold, plan.diagnostics):
         report.status = DryRun.Status.FAILED
     execution.note_drift(report, dataflow, plan, outcome)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from decimal import ROUND_UP, Decimal
 
 from django.core.exceptions import ValidationError
@@ -85,6 +85,9 @@ def _check_window(run: Run) -> None:
     dataflow, selection = run.dataflow, run.dataflow.selection
     if any(end and is_naive(end) for end in (run.asked_from, run.asked_until)):
         raise ValidationError("A window's start and end need a time zone.")
+    # In another zone, such a time may be off the calendar.
+    if any(end and end.year in (MINYEAR, MAXYEAR) for end in (run.asked_from, run.asked_until)):
+        raise ValidationError("A window takes years from 2 to 9998. For an open end, leave it out.")
     if run.asked_from and run.asked_until and run.asked_from >= run.asked_until:
         raise ValidationError("A window must start before it ends.")
     if dataflow.is_reload or run.is_resync or run.is_reconciliation:

@@ -15,7 +15,7 @@ from apps.dataflows.feeds import Feed
 from apps.dataflows.increments import batches_of
 from apps.dataflows.models import Report, Run
 from apps.dataflows.selectors import loads_from
-from apps.datasets.models import Batch, BatchInput
+from apps.datasets.models import Batch, BatchInput, Counts
 from apps.datasets.services import count_stored
 from apps.sources.tables import database_of, input_of, query_of
 from forebay.connectors.base import Entry, SourceError
@@ -25,6 +25,7 @@ from forebay.connectors.increment import Bounds, Increment
 from forebay.connectors.tables import Chunk, Snapshot
 from forebay.engine.formats.base import POSITION
 from forebay.engine.formats.tables import table_input
+from forebay.engine.pipeline import Progress
 from forebay.engine.plan import BATCH, Plan
 from forebay.engine.reconcile import WAS_REMOVED
 from forebay.engine.row_hashes import order_from
@@ -55,18 +56,19 @@ class TableFeed(Feed):
         selection = run.dataflow.selection
         self.query = query_of(selection, snapshot.describe(selection.path))
         self.store = CursorStore(run.dataflow)
+        self._size = self._read = 0
 
     def start(self, plan: Plan) -> None:
         self.take_over()
         chunks = self.stack.enter_context(closing(self.snapshot.scan(self.query, self.touch)))
-        self.offer(chunks, self.query.table.size)
+        self.offer(chunks, is_all=True)
 
     def take_over(self) -> None:
         landed = batches_of(self.dataflow).filter(status=Batch.Status.SUCCESS)
         self.is_whole = True
         self.replaces = list(BatchInput.objects.filter(batch__in=landed, replaced_by=None))
 
-    def offer(self, chunks: Iterator[Chunk], size: int, *, always: bool = False) -> None:
+    def offer(self, chunks: Iterator[Chunk], *, is_all: bool, always: bool = False) -> None:
         """Looks at the first chunk, since a run that finds nothing makes no batch."""
         first = next(chunks, None)
         if not first and not always and not self.replaces:
@@ -75,10 +77,28 @@ class TableFeed(Feed):
         def read() -> Generator[Chunk, None, None]:
             yield from chain([first] if first else [], chunks)
 
-        path = self.dataflow.selection.path
+        path, table = self.dataflow.selection.path, self.query.table
+        # Nothing says how much of a table is new, or meets a condition.
+        size = self._size = table.size if is_all and table.rows and not self.query.condition else 0
         self.entries = [Entry(path, size, self.snapshot.clock.isoformat())]
         self.inputs = [table_input(path, size, self.query.columns, read)]
         self.samples = [input_of(self.dataflow.selection, touch=self.touch, info=self.query.table)]
+
+    def metered(self, progress: Progress) -> Progress:
+        """A table's size on disk is no measure of its text, so the share read goes by rows."""
+
+        def by_rows(received: int, rejected: int, bytes_read: int) -> None:
+            self._read = bytes_read
+            share = min(received / max(self.query.table.rows, 1), 0.99)
+            progress(received, rejected, int(self._size * share))
+
+        return by_rows
+
+    def measure(self, counts: Counts) -> None:
+        counts.input_bytes = self._read
+        if isinstance(counts, Batch):
+            counts.save(update_fields=["input_bytes"])
+            counts.inputs.update(size=self._read)
 
     def record(self, batch: Batch | None) -> None:
         self.store.forget()
@@ -95,14 +115,17 @@ class IncrementFeed(TableFeed):
         self.deleted = 0
         self.removes: pl.DataFrame | None = None
         gauge = Gauge(self.snapshot, self.query, self.delta, self.touch)
-        stored = None if run.is_resync or store.must_resync else store.position
+        starts_over = run.is_resync or store.must_resync or store.is_void(self.key)
+        stored = None if starts_over else store.position
         if stored:
-            require_same_identity(stored, self.query.table)
+            require_same_identity(stored, self.query.table, self.delta)
         else:
             self.take_over()
             if self.asked and self.replaces:
                 raise SourceError("This dataflow must first load its whole table. Run it now.")
         before = stored or self._begin(plan, gauge)
+        if not self.asked and not loads_from(dataflow):
+            before = replace(before, since=None)  # Backfill may have been switched on.
         self.after = before if self.asked else self._advance(before, gauge, is_first=not stored)
         self.increment = Increment(
             self.snapshot,
@@ -122,14 +145,16 @@ class IncrementFeed(TableFeed):
             self.increment.reconcile(store.history(before, is_fresh=not stored))
             self._find_deleted()
         rows = self.stack.enter_context(closing(self.increment.rows()))
-        size = self.query.table.size if before.floor is None else 0
-        self.offer((frame.clone for frame in rows), size, always=self.removes is not None)
+        is_all = not stored and not self.asked and before.since is None
+        self.offer((frame.clone for frame in rows), is_all=is_all, always=self.removes is not None)
 
     def _begin(self, plan: Plan, gauge: Gauge) -> Position:
         position = first_position(self.query, self.delta, plan, self.key)
         if self.run.is_resync or self.replaces or not (start := loads_from(self.dataflow)):
             return position
-        since = gauge.start_at(start)
+        earlier = self.store.position
+        is_known = earlier and earlier.delta == position.delta
+        since = earlier.since if earlier and is_known else gauge.start_at(start)
         return replace(position, floor=since, since=since)
 
     def _advance(self, before: Position, gauge: Gauge, *, is_first: bool) -> Position:
@@ -151,8 +176,9 @@ class IncrementFeed(TableFeed):
         last = self.store.reconciled_at
         is_daily = self.dataflow.reconciles and bool(self.key)
         is_stale = not last or timezone.now() - last >= RECONCILE_EVERY
-        # A wider condition has older rows too.
-        is_behind = self.store.is_behind or stored.condition != self.query.condition
+        # A wider condition has older rows too, and so has a backfill that is now on.
+        is_wider = (stored.condition, stored.since) != (self.after.condition, self.after.since)
+        is_behind = self.store.is_behind or is_wider
         return self.run.is_reconciliation or is_behind or (is_daily and is_stale)
 
     def _find_deleted(self) -> None:
@@ -175,7 +201,7 @@ class IncrementFeed(TableFeed):
         taken = self.store.with_taken(batch, self.increment.taken)
         return {
             "removes": None if gone is None else gone.select(BATCH, POSITION),
-            "order": order_from(taken) if self.after.is_ordered else None,
+            "order": order_from(taken, self.increment.gone) if self.after.is_ordered else None,
             "beside": lambda folder: self.store.write(
                 batch, folder, self.increment, removed, is_fresh=self.is_fresh
             ),

@@ -18,7 +18,7 @@ from forebay.engine.corrections import MASK, ROW_ID, as_csv, download_name, row_
 from forebay.engine.formats.columns import fold
 from forebay.engine.prep.mapping import masked_columns
 from forebay.engine.quarantine import FailedRow, read_failed
-from forebay.engine.transform import Transform
+from forebay.engine.replay import kept_transform
 
 PREVIEW_ROWS = 100
 
@@ -62,7 +62,8 @@ def failed_rows_csv(
     columns: dict[str, object] = {}
     each = []
     for batch in batches:
-        columns |= Transform(batch.origin.plan).wanted
+        keys = list(failed_files(batch).values_list("key", flat=True))
+        columns |= kept_transform(batch.origin.plan, get_lake(), keys, quarantine_key(batch)).wanted
         each.append(failed_rows(batch, reveal=reveal, actor=actor))
     return as_csv((row for rows in each for row in rows), list(columns))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -60,7 +60,7 @@ def _own_database() -> list[str]:
     # With no host, or a socket's folder, the server is on this machine.
     host = own["HOST"] if own["HOST"] and own["HOST"][0] != "/" else "localhost"
     host = f"[{host}]" if ":" in host else host
-    return [f"postgresql://{host}:{own['PORT'] or 5432}/{own['NAME']}"]
+    return [f"postgresql://{host}:{own['PORT'] or 5432}/{quote(own['NAME'], safe='')}"]
 
 
 def create_account(

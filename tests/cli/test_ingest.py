@@ -58,7 +58,7 @@ def test_s3_prefix_continues_with_its_mapping_and_threshold(forebay, s3, members
     [error] = first.pop("errors")
     run = first.pop("run")
     counts = {"received": 1000, "ingested": 996, "failed": 4, "warnings": 0, "skipped": 0}
-    assert first == {"status": "success", **counts}
+    assert first == {"status": "success", **counts, "inserted": 996, "updated": 0, "removed": 0}
     assert (error["code"], error["count"], second["ingested"]) == ("INGEST-1901-400", 4, 9)
     assert [row["id"] for row in output(forebay, "failed", run)] == [
         "m997",

@@ -227,3 +227,23 @@ def test_durations():
     for wrong in ("", "5", "-1h", "1.5h", "1month", "1ms"):
         with pytest.raises(ArgumentTypeError):
             duration(wrong)
+
+
+def test_report_says_what_became_of_the_records(ingest, postgresql, sandbox, capsys):
+    table = (*orders(postgresql), "--delta-column", "changed", "--reconcile", "--remove-deleted")
+    ingest(*table)
+    postgresql.run("UPDATE orders SET id = 2 * id, changed = '2024-01-03' WHERE id = 2")
+    postgresql.run("UPDATE orders SET changed = '2024-01-03'")
+
+    result = ingest(*table)
+    postgresql.run("DELETE FROM orders WHERE id = 1")
+    call_command("ingest", *table, "--org", sandbox.organisation.slug, "--dataset", "Orders")
+
+    assert [result[name] for name in ("inserted", "updated", "removed")] == [1, 1, 1]
+    assert "Records: 0 inserted, 0 updated, 1 removed" in capsys.readouterr().out
+
+
+def test_primary_key_as_the_delta_column_is_said_to_miss_changes(ingest, postgresql):
+    ingest(*orders(postgresql), "--delta-column", "id")
+
+    assert "not changes to older ones" in ingest.said

@@ -1,12 +1,13 @@
 """Tables that are loaded by a delta column."""
 
 import time
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.exceptions import ValidationError
 
+from apps.dataflows import execution
 from apps.dataflows.increments import position_of, set_loading
 from apps.dataflows.models import Schedule
 from apps.dataflows.runs import confirm_empty, retry_run, start_dry_run
@@ -352,3 +353,62 @@ def test_dry_run_counts_what_is_new_and_moves_nothing(pg_orders):
 
     assert (report.received, report.rows_already_loaded, orders.ids) == (1, 1, [1])
     assert orders.run().ingested == 1
+
+
+def test_renamed_delta_column_is_replaced_with_a_resync(pg_orders):
+    orders = pg_orders
+    orders.add(1, ago(minutes=2))
+    orders.follow().run()
+    orders.sql("ALTER TABLE orders RENAME changed_at TO updated_at")
+
+    set_loading(orders.dataflow, delta_column="updated_at", actor=operator())
+
+    assert "changed_at is no longer the delta column" in orders.attempt().cause
+    orders.run(is_resync=True), orders.run()
+    assert orders.ids == [1]
+
+
+@pytest.mark.parametrize("delta", ["changed_at", "id"])
+def test_switching_backfill_on_loads_the_older_rows(pg_orders, delta):
+    orders = pg_orders
+    orders.add(1, ago(days=9))
+    orders.follow(delta_column=delta)
+    start = ago(days=5).replace(tzinfo=UTC)
+    Schedule.objects.create(
+        sandbox=orders.sandbox, dataflow=orders.dataflow, start=start, backfill=False
+    )
+    orders.run()
+    orders.add(2, ago(days=1))
+    orders.run()
+    assert orders.ids == [2]
+    Schedule.objects.update(backfill=True)
+
+    orders.run(), orders.run()
+
+    assert orders.ids == [1, 2]
+
+
+@pytest.mark.parametrize("end", ["0001-01-01T00:00+09:00", "9999-12-31T23:00-05:00"])
+def test_window_at_the_edge_of_the_calendar_is_refused(pg_orders, end):
+    with pytest.raises(ValidationError, match="For an open end, leave it out"):
+        pg_orders.follow().attempt(asked_from=datetime.fromisoformat(end))
+
+
+def test_progress_goes_by_rows_and_the_size_is_what_was_read(pg_orders, monkeypatch):
+    orders, shares = pg_orders, []
+    orders.sql("INSERT INTO orders (id) SELECT generate_series(1000, 1999)")
+    orders.sql("ANALYZE orders")
+    monkeypatch.setattr(execution, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(
+        execution.run_progressed, "publish", lambda run: shares.append(run.percent_read)
+    )
+    first = orders.follow().run()
+    assert min(shares) > 95
+    orders.add(7, None, sku="ink")
+
+    second = orders.run()
+
+    [batch] = second.batches
+    sizes = {second.input_bytes, second.bytes_read, batch.input_bytes, batch.inputs.get().size}
+    assert len(sizes) == 1
+    assert 0 < 100 * second.input_bytes < first.input_bytes

@@ -1,11 +1,16 @@
+import hashlib
 import os
 
+import polars as pl
 import pytest
 
 from apps.dataflows.runs import retry_run
 from apps.dataflows.services import update_dataflow
+from apps.datasets.installation import get_lake
+from apps.datasets.models import BatchInput
 from apps.sources.accounts import create_account
 from apps.sources.selections import select
+from forebay.engine.plan import BATCH, INPUT
 from tests.factories import (
     dataflow_from,
     finished,
@@ -125,3 +130,22 @@ def test_folders_that_writers_keep_for_themselves_are_skipped(dataflow, put):
         put(f"{folder}part-0.csv", 1)
 
     assert (run_to_end(dataflow).files_without_data, points(dataflow)) == (3, [1])
+
+
+def test_each_row_can_be_traced_to_its_files_version(dataflow, put, bucket):
+    update_dataflow(dataflow, on_change="add", actor=operator())
+    for number in (4, 6):
+        put("stock.csv", number)
+        run_to_end(dataflow)
+
+    origins = {}
+    for file in dataflow.dataset.table.live_files:
+        with get_lake().open(file.key) as content:
+            rows = pl.read_parquet(content.read()).select("points", BATCH, INPUT)
+        for number, batch, input in rows.iter_rows():
+            origins[number] = BatchInput.objects.get(batch=batch, number=input)
+
+    assert sorted(origins) == [4, 6]
+    for number, source in origins.items():
+        assert source.path == f"/{bucket}/in/stock.csv"
+        assert hashlib.md5(members_csv(1, first=number)).hexdigest() in source.version

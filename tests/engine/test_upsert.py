@@ -29,7 +29,7 @@ def lost(files, order=None):
 
 
 @pytest.mark.parametrize(("in_memory", "common"), [(40, 100), (120, 1), (1000, 100)])
-def test_highest_cursor_wins_where_all_have_one_or_else_the_last(monkeypatch, in_memory, common):
+def test_last_wins_among_the_highest_cursor_and_those_with_none(monkeypatch, in_memory, common):
     monkeypatch.setattr(upsert, "_COMMON", common)
     monkeypatch.setattr(upsert, "ROWS_IN_MEMORY", in_memory)
     choose = random.Random(1).choice
@@ -41,8 +41,8 @@ def test_highest_cursor_wins_where_all_have_one_or_else_the_last(monkeypatch, in
             cursors[file, row] = choose([None, 1, 1, 2, 2, 3, -3])
 
     def winner(places):
-        ranked = all(cursors[place] is not None for place in places)
-        return max(places, key=lambda place: (cursors[place] if ranked else 0, place))
+        highest = max((cursors[at] for at in places if cursors[at] is not None), default=None)
+        return max(at for at in places if cursors[at] in (None, highest))
 
     def order(places):
         return pl.Series(

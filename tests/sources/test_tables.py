@@ -1,8 +1,11 @@
 """Choosing a database's table, and taking a draft of it to a dataflow."""
 
+from types import SimpleNamespace
+
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import connection
+from psycopg.conninfo import conninfo_to_dict
 
 from apps.dataflows.drafts import change_path, change_rows, draft_from_path, finish_draft
 from apps.dataflows.increments import set_loading
@@ -139,3 +142,13 @@ def test_forebays_own_database_is_reserved(sandbox):
 
     names = [connection.settings_dict["NAME"]] if connection.vendor == "postgresql" else []
     assert [each.rpartition("/")[2] for each in own] == names
+
+
+def test_forebays_own_database_is_reserved_whatever_its_name(sandbox, monkeypatch):
+    own = {"HOST": "", "PORT": "", "NAME": "50% of a/b?"}
+    elsewhere = SimpleNamespace(vendor="postgresql", settings_dict=own)
+    monkeypatch.setattr("apps.sources.accounts.connection", elsewhere)
+
+    url = connect(Account(sandbox=sandbox, kind="postgresql")).policy.reserved[-1]
+
+    assert conninfo_to_dict(url)["dbname"] == own["NAME"]

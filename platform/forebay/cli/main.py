@@ -13,7 +13,7 @@ usage: forebay COMMAND [options]
   up             Start the portal and a worker, and print a sign-in link
   web            Start only the portal and API
   worker         Start only a worker
-  ingest         Load a file, a folder or an S3 prefix into a dataset, now
+  ingest         Load a file, a folder, an S3 prefix or a table into a dataset, now
   export         Write a dataset's records as JSON lines, CSV or Parquet
   failed         Write a run's failed rows as JSON lines
   replay         Take a run's failed rows through again

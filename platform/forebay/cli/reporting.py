@@ -19,6 +19,7 @@ from apps.orgs.actors import Actor
 from forebay.cli.base import FAILED, INTERRUPTED, Error
 
 COUNTS = ("received", "ingested", "failed", "warnings", "skipped")
+RECORD_COUNTS = ("inserted", "updated", "removed")
 TABLE_COUNTS = {
     "rows_already_loaded": "Rows read again and already loaded",
     "rows_missed": "Missed rows that reconciliation found",
@@ -32,7 +33,11 @@ def show_progress(text: str) -> None:
 
 
 def watch_runs() -> None:
-    run_progressed.listen(lambda now: show_progress(f"{now.percent_read}%, {now.received:,} rows"))
+    def show(now: Report) -> None:
+        share = f"{now.percent_read}%, " if now.input_bytes else ""
+        show_progress(f"{share}{now.received:,} rows")
+
+    run_progressed.listen(show)
 
 
 def carry_out(run: Run) -> Run:
@@ -66,6 +71,8 @@ def print_report(report: Report, *, as_json: bool) -> None:
     run = report if isinstance(report, Run) and report.pk else None
     if as_json:
         counts = {name: getattr(report, name) for name in COUNTS}
+        # A dry run does not look at the stored records.
+        counts |= {name: getattr(run, name) for name in RECORD_COUNTS if run}
         counts |= {name: count for name in TABLE_COUNTS if (count := getattr(report, name))}
         counts |= {"attempts": attempts} if (attempts := _attempts(run)) else {}
         result = {"run": run and run.public_id, "status": report.status, **counts}
@@ -99,6 +106,8 @@ def _summary(report: Report, run: Run | None) -> list[str]:
     counts += [f"{report.skipped:,} skipped"] if report.skipped else []
     counts += [f"{report.warnings:,} with warnings"] if report.warnings else []
     lines = [f"{title}: {report.status}", ", ".join(counts)]
+    if run and (run.updated or run.removed):
+        lines.append("Records: " + ", ".join(f"{getattr(run, n):,} {n}" for n in RECORD_COUNTS))
     lines += [
         f"  {entry['code']}  {entry['count']:,}  {entry['description']}"
         for entry in (*report.errors, *report.warning_list)

@@ -30,6 +30,7 @@ class Position:
     # Whether rows may contend for a key, and so are kept with their delta.
     is_ordered: bool
     hashed: Spellings  # The columns behind the hashes of the look-back.
+    key: tuple[str, ...] = ()  # The dataset's, from which the identity follows.
     # Every run reads the rows from here on, and those with no delta. None: all rows.
     floor: Delta | None = None
     since: Delta | None = None  # With backfill off, earlier rows are not wanted.
@@ -43,7 +44,8 @@ class Position:
     def parse(cls, stored: dict[str, Any]) -> Self:
         bounds = {name: _parse_delta(stored[name]) for name in ("floor", "since")}
         marks = tuple((datetime.fromisoformat(at), value) for at, value in stored["marks"])
-        return cls(**stored | bounds | {"marks": marks, "reloaded": tuple(stored["reloaded"])})
+        lists = {name: tuple(each) for name, each in stored.items() if isinstance(each, list)}
+        return cls(**stored | bounds | lists | {"marks": marks})
 
     def as_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))

@@ -32,6 +32,7 @@ def first_position(query: Query, delta: SqlColumn, plan: Plan, key: Sequence[str
         is_unique=is_unique,
         is_ordered=bool(key) and not (is_unique and is_copied),
         hashed=spellings([*query.columns, *identity, delta]),
+        key=tuple(key),
     )
 
 
@@ -45,11 +46,13 @@ def _read_by(rules: Sequence[dict[str, str]], query: Query) -> list[SqlColumn]:
     return [column for name, column in zip(names, query.columns, strict=True) if fold(name) in read]
 
 
-def require_same_identity(position: Position, table: TableInfo) -> None:
+def require_same_identity(position: Position, table: TableInfo, delta: SqlColumn) -> None:
     now = spellings(table.columns)
     for name, spelling in (position.delta | position.identity).items():
-        if now.get(name) != spelling:
+        is_replaced = name in position.delta and name != delta.name
+        if now.get(name) != spelling or is_replaced:
             change = "has changed its type" if name in now else "is gone"
+            change = "is no longer the delta column" if is_replaced else change
             raise SourceError(
                 f"The column {name} {change}, so the rows that were loaded can no longer be told "
                 "from new ones. Resync the dataflow from its source (--resync).",

@@ -59,7 +59,7 @@ class Increment:
         touch: Callable[[], None],
     ) -> None:
         self.already_loaded = self.missed = self.present = 0
-        self.taken, self.next_window = Spool(), Spool()
+        self.taken, self.next_window, self._every = Spool(), Spool(), Spool()
         self.differences: Differences | None = None
         self._snapshot, self._delta, self._touch = snapshot, delta, touch
         self._before, self._after = before, after
@@ -77,8 +77,8 @@ class Increment:
             self._known = Tally(known.clear() if is_keyed else known, VERSION)
 
     def close(self) -> None:
-        self.taken.close()
-        self.next_window.close()
+        for spool in (self.taken, self.next_window, self._every):
+            spool.close()
 
     def reconcile(self, history: History) -> None:
         """Compares every row, or those of the chosen window, with the rows ever taken."""
@@ -86,13 +86,9 @@ class Increment:
         spans = [(Span(delta, *(self._asked or (since, None)), with_blanks=not self._asked), True)]
         if since is not None and not self._asked:
             spans.append((Span(delta, None, since), False))
-        names = {delta.name, *self._before.identity}
-        keys = replace(
-            self._query, columns=tuple(c for c in self._query.columns if c.name in names)
-        )
         with closing(Spool()) as present:
             for span, is_wanted in spans:
-                for hashes in self._scan(replace(keys, span=span), self._identify):
+                for hashes in self._identities(span):
                     present.add(hashes.with_columns(pl.lit(is_wanted).alias(IS_WANTED)))
             self.present = present.rows
             self.differences = compare(lambda: present, present.rows, history, self._touch)
@@ -112,6 +108,20 @@ class Increment:
                 if rows.height:
                     self.missed += 0 if part.is_recent or self._asked else rows.height
                     yield self._take(rows, hashes)
+
+    def gone(self, entries: pl.DataFrame) -> pl.DataFrame:
+        """Those whose row the table no longer has with that delta. Call it after `rows`."""
+        if not self._every.rows:
+            for hashes in self._identities(None):
+                self._every.add(hashes)
+        for hashes in self._every:
+            entries = entries.join(hashes, [KEY, VERSION], "anti")
+        return entries
+
+    def _identities(self, span: Span | None) -> Iterator[pl.DataFrame]:
+        names = {self._delta.name, *self._before.identity}
+        columns = tuple(column for column in self._query.columns if column.name in names)
+        return self._scan(replace(self._query, columns=columns, span=span), self._identify)
 
     def _parts(self) -> Iterator[_Part]:
         delta, floor = self._delta, self._before.floor

@@ -28,7 +28,7 @@ def retyped_fields(plan: Plan, outcome: Outcome) -> dict[str, str]:
     }
     if not often:
         return {}
-    transform = Transform(plan)
+    transform = Transform(plan, outcome.columns)
     return {
         show_path(path): transform.source_column(path)
         for path, field in transform.root.walk()

@@ -11,6 +11,7 @@ from forebay.engine.formats.base import Format, Input
 from forebay.engine.formats.columns import fold, match_names
 from forebay.engine.formats.preview import preview, source_columns
 from forebay.engine.nesting import dtype_of
+from forebay.engine.pipeline import typed_columns
 from forebay.engine.plan import Plan
 from forebay.engine.prep.mapping import hashed, masked_columns, quote_name
 from forebay.engine.prep.rules import Rule, parse_rules
@@ -54,7 +55,7 @@ def find_extension(
     """
     from forebay.engine.schema.infer import infer  # Slow to import, and seldom needed.
 
-    transform = Transform(plan)
+    transform = Transform(plan, typed_columns(inputs, plan.format))
     taken = dict(transform.wanted)
     taken |= {name: taken[own] for name, own in plan.format.aliases if own in taken}
 

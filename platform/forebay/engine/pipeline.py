@@ -10,7 +10,7 @@ from itertools import chain, groupby
 import polars as pl
 
 from forebay.engine.errors import Code, DefinitionError, LoadError
-from forebay.engine.formats.base import POSITION, Block, Input, Piece
+from forebay.engine.formats.base import POSITION, Block, Format, Input, Piece
 from forebay.engine.formats.preview import source_columns
 from forebay.engine.formats.reader import PIECE_SIZE, read_pieces
 from forebay.engine.nesting import constant
@@ -24,7 +24,13 @@ from forebay.engine.verdict import ERRORS, ORIGINAL, RAW, Rows, Verdict, judge
 Progress = Callable[[int, int, int], None]
 
 MAX_UNREAD = 1000  # A source may use its values as keys.
-_TYPED = ("parquet", "table")
+TYPED = ("parquet", "table")
+
+
+def typed_columns(inputs: Iterable[Input], format: Format) -> list[str] | None:
+    """These may hold either reading of `${a.b}`, and refuse a column that they lack."""
+    first = next(iter(inputs), None)
+    return source_columns(first, format) if first and format.kind in TYPED else None
 
 
 class Pipeline:
@@ -48,7 +54,8 @@ class Pipeline:
         """In source order. Closing it stops the threads."""
         pool = ThreadPoolExecutor(THREADS, thread_name_prefix="forebay-load")
         try:
-            transform = Transform(self._plan, self._typed_columns())
+            self.outcome.columns = typed_columns(self._inputs.values(), self._plan.format)
+            transform = Transform(self._plan, self.outcome.columns)
             with closing(self._pieces(transform)) as pieces:
                 blocks = ahead(pool, lambda task: (task[0], task[1]()), pieces)
                 groups = self._gather(blocks)
@@ -60,12 +67,6 @@ class Pipeline:
             raise LoadError(Code.MAPPING, f"The mapping cannot be used. {error}") from error
         finally:
             pool.shutdown(cancel_futures=True)
-
-    def _typed_columns(self) -> list[str] | None:
-        """These may hold either reading of `${a.b}`, and refuse a column that they lack."""
-        if self._plan.format.kind in _TYPED and self._inputs:
-            return source_columns(next(iter(self._inputs.values())), self._plan.format)
-        return None
 
     def _pieces(self, transform: Transform) -> Generator[tuple[int, Piece], None, None]:
         format, wanted = self._plan.format, transform.wanted
@@ -81,7 +82,7 @@ class Pipeline:
         for number, block in blocks:
             self._note(number, block)
             # Only these have types that can differ from input to input.
-            typed = group and self._plan.format.kind in _TYPED
+            typed = group and self._plan.format.kind in TYPED
             if typed and block.rows.schema != group[0][1].rows.schema:
                 yield group
                 group, size = [], 0

@@ -75,6 +75,8 @@ class Outcome:
     warning_files: list[StoredFile] = field(default_factory=list)
     # Mapped columns that are null in every row. None until a row has been read.
     unfilled: set[str] | None = None
+    # Those of a source that could hold either reading of `${a.b}`.
+    columns: list[str] | None = None
     # Source fields that the mapping does not read.
     unread: set[str] = field(default_factory=set)
     # False if no key is in the files twice.

@@ -2,7 +2,7 @@
 
 import hmac
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -64,7 +64,7 @@ def read_failed(lake: Lake, keys: Sequence[str], key: bytes) -> Iterator[FailedR
 
 def read_rejected(
     lake: Lake, file: str, key: bytes, rows_at_once: int = _ROWS_AT_ONCE
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame, None, None]:
     """One file's rows, as `Verdict.rejected` held them."""
     properties = encryption.create_decryption_properties(_file_key(key, file))
     with lake.open(file) as source:

@@ -27,6 +27,7 @@ class History:
     entries: Frames
     rows: int
     is_unique: bool
+    is_ordered: bool
     reverted: Collection[int]
     # Those of the reverted batches whose rows are to be loaded again.
     forgotten: Collection[int]
@@ -77,6 +78,10 @@ def _compare(
     taken = taken.filter(~pl.col(WAS_REMOVED))
     if history.is_unique:
         taken = taken.sort(BATCH).unique(KEY, keep="last")
+    elif history.is_ordered:
+        # A key's only row may have gone back to a delta that it had before, as after a restore.
+        is_alone = pl.col(KEY).is_in(present[KEY].filter(present[KEY].is_unique()).implode())
+        taken = taken.filter(~(is_alone & (batch < batch.max().over(KEY))))
     known = taken.filter(~batch.is_in(list(history.forgotten))).select(_ROW)
     wanted = present.filter(IS_WANTED).select(_ROW)
     if history.is_unique:

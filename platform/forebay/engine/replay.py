@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import polars as pl
@@ -15,7 +15,7 @@ from forebay.engine.formats.reader import read_pieces
 from forebay.engine.lake import Lake
 from forebay.engine.missing_keys import KeyRule
 from forebay.engine.nesting import constant
-from forebay.engine.pipeline import MAX_UNREAD, Progress, count_verdict
+from forebay.engine.pipeline import MAX_UNREAD, TYPED, Progress, count_verdict
 from forebay.engine.plan import BATCH, INPUT, InputCount, Outcome, Plan
 from forebay.engine.quarantine import read_rejected
 from forebay.engine.schema.fields import show_path
@@ -37,7 +37,10 @@ def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
     plan = replace(today, format=replace(today.format, kind=original.format.kind), diagnostics=True)
     optional = {fold(name) for name in plan.format.optional_columns}
     dropped = [fold(name) for name in unread]
-    wanted = Transform(plan).wanted
+    kept, wanted = Transform(original).wanted, Transform(plan).wanted
+    if plan.format.kind in TYPED:
+        had = [*kept, *(name for name in wanted if fold(show_path((name,))) in dropped)]
+        wanted = Transform(plan, had).wanted
     # A column that read as null may have been there, under a name that it has gained since.
     lost = [
         alias
@@ -47,7 +50,7 @@ def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
         and (plan.format.kind == "json" or fold(own) in optional)
         and fold(show_path((alias,))) in dropped
     ]
-    for path in beyond(wanted, Transform(original).wanted):
+    for path in beyond(wanted, kept):
         name = fold(show_path(path))
         may_be_absent = plan.format.kind == "json" or name in optional
         overlaps = any(_within(name, other) or _within(other, name) for other in dropped)
@@ -63,6 +66,14 @@ def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
 
 def _within(name: str, parent: str) -> bool:
     return name == parent or name.startswith((f"{parent}.", f"{parent}["))
+
+
+def kept_transform(plan: Plan, lake: Lake, files: Sequence[str], key: bytes) -> Transform:
+    """For one batch's failed rows, whose columns show which reading of `${a.b}` its source had."""
+    if plan.format.kind not in TYPED or not files:
+        return Transform(plan)
+    with closing(read_rejected(lake, files[0], key, 1)) as rows:
+        return Transform(plan, next(rows).columns)
 
 
 def replay(
@@ -81,7 +92,7 @@ def replay(
     With `corrections`, only the rows that they name are tried. Those no longer open are skipped.
     """
     rule = KeyRule(plan)
-    outcome, transform = Outcome(), Transform(rule.plan)
+    outcome, transform = Outcome(), kept_transform(rule.plan, lake, files, key)
     unseen = set(corrections or ())
     with open_sink(
         outcome, batch=batch, lake=lake, folder=folder, key=key, record_key=rule.key

@@ -21,6 +21,7 @@ Frames = Callable[[], Iterable[pl.DataFrame]]
 # Stored hashes depend on these two. The first is odd, so that multiplying loses nothing.
 _MIXER = 0x9E3779B97F4A7C15
 _OF_NULL = 0x6A09E667F3BCC908
+_BLANK = -(2**63)
 
 
 def hash_of(rows: pl.DataFrame, names: Iterable[str]) -> pl.Series:
@@ -103,13 +104,25 @@ def stored_hashes(lake: Lake, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
             yield from map(pl.DataFrame, pq.ParquetFile(file).iter_batches(2**19))
 
 
-def order_from(taken: Frames) -> Callable[[pl.DataFrame], pl.Series]:
-    """Looks up the deltas of stored rows. Those of other dataflows have none."""
+def order_from(
+    taken: Frames, gone: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+) -> Callable[[pl.DataFrame], pl.Series]:
+    """Looks up the deltas of rows. A blank one is the lowest, and other dataflows' rows have none.
+
+    Nor has a stored row that the table no longer holds, or it would outrank its own update to an
+    earlier delta. `gone` picks those from the entries that it is given.
+    """
+    place, batch = [BATCH, INPUT, POSITION], pl.col(BATCH)
 
     def order(places: pl.DataFrame) -> pl.Series:
-        on = [BATCH, INPUT, POSITION]
-        found = [places.select(on).clear().with_columns(pl.lit(None, pl.Int64).alias(ORDER))]
-        found += (each.select(*on, ORDER).join(places, on, "semi") for each in taken())
-        return places.select(on).join(pl.concat(found), on, "left", maintain_order="left")[ORDER]
+        found = [each.join(places, place, "semi") for each in taken()]
+        if not found:
+            return pl.Series(ORDER, [None] * places.height, pl.Int64)
+        entries = pl.concat(found).filter(~pl.col(IS_REMOVAL))
+        entries = entries.with_columns(pl.col(ORDER).fill_null(_BLANK))
+        newest = pl.col(ORDER).filter(batch == batch.max()).max().over(KEY)
+        if gone and (ahead := entries.filter(pl.col(ORDER) > newest)).height:
+            entries = entries.join(gone(ahead), place, "anti")
+        return places.select(place).join(entries, place, "left", maintain_order="left")[ORDER]
 
     return order

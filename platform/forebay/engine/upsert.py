@@ -58,10 +58,8 @@ def find_losses(
         if not common.any():
             return rows
         ranked, cursor = _ranked(rows.filter(common), key, order), pl.col("cursor")
-        ranked = ranked.sort(PLACE).with_columns(
-            # The best so far, the last, and one with no cursor, which would make the last win.
-            stays=pl.col("wins") | pl.struct(*key, cursor.is_null()).is_last_distinct()
-        )
+        # The best with a cursor and the last with none. Either may yet win.
+        ranked = ranked.with_columns(stays=pl.struct(*key, cursor.is_null()).is_last_distinct())
         note(ranked.filter(~pl.col("stays")))
         return pl.concat([rows.filter(~common), ranked.filter("stays").select(rows.columns)])
 
@@ -73,14 +71,16 @@ def find_losses(
 
 
 def _ranked(rows: pl.DataFrame, key: list[str], order: Order | None) -> pl.DataFrame:
-    """With each row's cursor, whether it wins, and the file and batch of the row that does."""
-    ranks: list[str | pl.Expr] = [*PLACE]
+    """Worst first, with each row's cursor, whether it wins, and the winner's file and batch.
+
+    The last of the leaders wins. They are the rows with the highest cursor, and those with none.
+    """
     if order and rows.height:
         rows, cursor = rows.with_columns(cursor=order(rows.select(PLACE))), pl.col("cursor")
-        ranks.insert(0, pl.when(cursor.null_count().over(key) == 0).then(cursor))
+        rows = rows.with_columns(leads=cursor.is_null() | (cursor == cursor.max().over(key)))
     else:
-        rows = rows.with_columns(cursor=pl.lit(None, pl.Int64))
-    rows = rows.sort(ranks).with_row_index("rank")
+        rows = rows.with_columns(cursor=pl.lit(None, pl.Int64), leads=True)
+    rows = rows.sort("leads", *PLACE).with_row_index("rank")
     winners = rows.select(pl.col("rank").max().over(key)).to_series()
     return rows.with_columns(
         wins=rows["rank"] == winners, to_file=rows[FILE][winners], to_batch=rows[BATCH][winners]
