@@ -185,7 +185,14 @@ def addresses(sandbox):
         ("schema", "", last.dataset.schema),
         ("schema", "field=field9", wide),
     ]
-    pages += [("dataflows", ""), ("dataflow", "", last), ("runs", "")]
+    of_dataflows = ("", "search=orders", "last_run=failed", "no_subscriber=on", "tag=daily")
+    pages += [("dataflows", each) for each in (*of_dataflows, "source=s3&created_from=2020-01-01")]
+    pages += [("dataflow", each, last) for each in ("", "period=30d&failures=on")]
+    pages += [("dataflow-setup", "", last), ("dataflow-files", "", first)]
+    of_runs = ("", "status=failed", "status=cancelled", "failures=on")
+    of_runs += ("search=orders", "search=orders+96", "search=none", "search=orders&status=failed")
+    pages += [("runs", each) for each in (*of_runs, f"dataflow={last.public_id}")]
+    pages += [("run", "", batch.run_link.run)]
     return {
         f"{route} {query}"[:50]: f"{path_to(sandbox, route, *subject)}?{query}"
         for route, query, *subject in pages

@@ -87,10 +87,12 @@
     takeStock();
   });
 
+  const changed = () => form.elements.version.dispatchEvent(new Event("change", { bubbles: true }));
+
   function setSource(row, label) {
     row.name.value = label;
     row.name.focus();
-    preview();
+    changed();
   }
 
   const partOf = (line, name) => line.querySelector(`[name=extra-${name}]`);
@@ -123,7 +125,7 @@
     form.querySelector(".picker").open = true;
     partOf(line, "source").focus();
     partOf(line, "source").select();
-    preview();
+    changed();
   }
 
   // A line keeps its place, by which the preview knows it.
@@ -132,7 +134,7 @@
     line.hidden = true;
     if (!all(".extra:not([hidden])").length) addLine();
     partOf(all(".extra:not([hidden])").at(-1), "source").focus({ preventScroll: true });
-    preview();
+    changed();
   }
 
   const CLICKS = {
@@ -145,7 +147,7 @@
     },
     "[data-keeps]": ({ dataset }) => {
       for (const row of rows) if (!row.element.hidden) row.keep.checked = Boolean(dataset.keeps);
-      preview();
+      changed();
     },
     "#refused a": ({ hash }) => {
       [byId("find-field").value, byId("shown-fields").value] = ["", "all"];

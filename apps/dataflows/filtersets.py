@@ -115,9 +115,6 @@ class RunFilterSet(FilterSet):  # type: ignore[misc]
         label="Status",
         widget=_OneOrMore,
     )
-    trigger = ChoiceFilter(
-        choices=Run.Trigger.choices, label="Started by", empty_label="Started in any way"
-    )
     failures = _switch("by_failures", "Failures only")
     dataflow = CharFilter("dataflow__public_id", label="Dataflow")
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from apps.dataflows import execution, increments
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import plan_of
-from apps.datasets.models import Batch, DataFile
+from apps.datasets.models import Batch, DataFile, Dataset
 from apps.datasets.replays import open_files, open_replay, replaying
 from apps.datasets.verdict import account_for
 from apps.jobs.lease import Lease
@@ -18,8 +18,10 @@ from forebay.engine.errors import Code, DefinitionError, LoadError
 from forebay.engine.plan import total
 
 
-def open_files_of(dataflow: Dataflow) -> QuerySet[DataFile]:
-    return open_files().filter(batch__run_link__run__dataflow=dataflow)
+def open_files_of(*dataflows: Dataflow) -> QuerySet[DataFile]:
+    # Reached from the dataset, or the database would look at every file of the sandbox.
+    near = Dataset.objects.filter(targets__dataflows__in=dataflows).values("quarantine__files")
+    return open_files().filter(pk__in=near, batch__run_link__run__dataflow__in=dataflows)
 
 
 def origins(run: Run, corrections: Mapping[str, Corrections] | None) -> list[Batch]:

@@ -41,7 +41,7 @@ class Runs(ListView):
     get_needs = (Permission.VIEW_SOURCES,)
     template, section = "flows/runs", "runs"
     filterset_class = RunFilterSet
-    shown_filters = ("search", "status", "trigger", "failures")
+    shown_filters = ("search", "status", "failures")
     default_period = "30d"
     page_size = 25
 
@@ -113,7 +113,7 @@ class RunPage(RunView):
             "can_start": is_enabled and self.may(Permission.MANAGE_SOURCES),
             "can_confirm_empty": can_confirm_empty(run),
             "attempts": attempts if any(attempt.next_at for attempt in attempts) else [],
-            "retried_by": run.retries.order_by("created_at").last(),
+            "retried_by": run.retries.filter(dataflow=run.dataflow).order_by("created_at").last(),
             "shows_warnings": shows_warnings,
             "tabs": self._tabs() if run.errors and run.warnings else [],
             "report": run,

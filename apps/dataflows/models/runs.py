@@ -124,11 +124,12 @@ class Run(Resource, Report):
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
             models.Index(fields=["sandbox", "status", "-created_at"]),
-            models.Index(fields=["sandbox", "trigger", "-created_at"]),
             models.Index(
                 fields=["sandbox", "-created_at"], condition=HAS_FAILURES, name="runs_with_failures"
             ),
-            models.Index(fields=["dataflow", "-created_at"]),
+            # Without statistics, SQLite picks the index that matches most columns.
+            models.Index(fields=["sandbox", "dataflow", "-created_at"]),
+            models.Index(fields=["sandbox", "dataflow", "status", "-created_at"]),
             models.Index(fields=["dataflow", "status", "-created_at"]),
         ]
         constraints = [
@@ -203,6 +204,7 @@ class RunBatch(Scoped):
 
     class Meta:
         verbose_name_plural = "run batches"
+        indexes = [models.Index(fields=["sandbox", "run"])]
 
     def __str__(self) -> str:
         return f"{self.batch} of {self.run}"

@@ -13,8 +13,9 @@ from django.template.defaultfilters import pluralize
 from apps.dataflows import lifecycle, selectors
 from apps.dataflows.filtersets import tags_in_use
 from apps.dataflows.models import Dataflow
+from apps.dataflows.replaying import open_files_of
 from apps.dataflows.services import delete_draft, set_tags
-from apps.datasets.replays import count_rows, open_files
+from apps.datasets.replays import count_rows
 from apps.orgs.permissions import Permission
 from apps.portal.base import Context, SandboxView, path_to
 from apps.portal.dataflows import DataflowView
@@ -136,7 +137,7 @@ class Delete(Change):
         return self.way_back if self.way_back.partition("?")[0] == listing else listing
 
     def questions(self) -> dict[str, forms.Field]:
-        rows = count_rows(open_files().filter(batch__run_link__run__dataflow__in=self.chosen))
+        rows = count_rows(open_files_of(*self.chosen))
         drops = forms.BooleanField(
             label=f"Drop {rows:,} failed row{pluralize(rows, ' that is,s that are')} still open",
             help_text="Only their dataflow can replay them. Without this, it is not deleted.",

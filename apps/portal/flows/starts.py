@@ -48,8 +48,10 @@ def _time(label: str, hint: str, *, required: bool) -> forms.DateTimeField:
 
 
 class WindowForm(Form):
-    asked_from = _time("From (UTC)", "This time is part of the window.", required=True)
-    asked_until = _time("Until (UTC)", "This time is not. Empty means now.", required=False)
+    asked_from = _time("From (UTC)", "", required=True)
+    asked_until = _time(
+        "Until (UTC)", "The window ends just before this time. Empty means now.", required=False
+    )
 
 
 class RunWindow(Start):
