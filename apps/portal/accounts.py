@@ -111,7 +111,6 @@ class EditAccount(AccountView):
         using = selectors.dataflows().filter(selection__account=self.account.pk or 0)
         return {
             "account": self.account,
-            "source": connector_class(self.account.kind),
             "form": self.form,
             "dataflows": using[:SHOWN_DATAFLOWS],
             "dataflow_count": using.count(),

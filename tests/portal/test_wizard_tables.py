@@ -27,7 +27,8 @@ def lines(*given):
 def test_a_table_is_filtered_keyed_and_followed(operator, orders, source_db):
     operator.press("browse", orders.account, path=source_db.path("orders"))
     assert "&lt;u&gt;ink" in operator.markup
-    assert "qty is a number" in operator.submit(**lines(("qty", "is", "many"))).text
+    operator.submit(**lines(("id", "is not empty", ""), ("qty", "is", "many")))
+    assert "“qty is many” cannot be used: a number is needed" in operator.text
     wanted = lines(("sku", "starts with", "p"), ("qty", "is at least", "1"))
     operator.submit(columns=["id", "sku"], go="data", **wanted)
     assert "2 columns, first 2 rows" in operator.text

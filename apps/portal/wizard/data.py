@@ -90,7 +90,7 @@ class DataStep(DataView, Step, Action):
     def perform(self) -> HttpResponse:
         posted = self.request.POST
         if "path" in posted:
-            self._change_path(posted["path"])
+            self._change_path(posted["path"] or posted.get("typed", ""))
         elif self.request.FILES or "file" in posted:
             change_upload(self.dataflow, *uploaded_file(self.request), actor=self.actor)
         else:

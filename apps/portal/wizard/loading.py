@@ -57,7 +57,6 @@ class LoadingForm(Form):
 
 
 class TableLoadingForm(LoadingForm):
-    on_change = None  # type: ignore[assignment]
     delta_column = forms.ChoiceField(
         help_text="A time or number that rises whenever a row is added or changed.", required=False
     )
@@ -88,6 +87,7 @@ class TableLoadingForm(LoadingForm):
     ) -> None:
         """`table` is None if it cannot be reached."""
         super().__init__(data, dataflow)
+        del self.fields["on_change"]
         self.table, self.has_key = table, has_key
         proposed = propose_delta(table) if table else ""
         initial = {

@@ -1,6 +1,7 @@
 """Which of a table's columns and rows a dataflow reads."""
 
 import re
+from copy import copy
 from dataclasses import replace
 
 from django import forms
@@ -17,7 +18,7 @@ from apps.portal.forms import Form
 from apps.portal.wizard import conditions
 from apps.portal.wizard.conditions import TESTS, Line
 from apps.portal.wizard.zones import zone_field
-from apps.sources.tables import choose_rows
+from apps.sources.tables import choose_rows, try_rows
 from forebay.connectors.tables import TableInfo
 from forebay.engine.prep.mapping import check_mapping
 from forebay.engine.prep.syntax import quote_name
@@ -79,11 +80,13 @@ class RowsForm(Form):
         given = self.cleaned_data
         if given["joiner"] == "text":
             return str(given["condition"]).replace("\r\n", "\n")
+        return conditions.write(self._checked_lines(), given["joiner"])
+
+    def _checked_lines(self) -> list[Line]:
         spelled = {as_sent(name): name for name in map(quote_name, self.names)}
         if any(line.column not in spelled or line.test not in TESTS for line in self.lines):
             raise ValidationError("Choose a column of the table and a test for each condition.")
-        lines = [line._replace(column=spelled[line.column]) for line in self.lines]
-        return conditions.write(lines, given["joiner"])
+        return [line._replace(column=spelled[line.column]) for line in self.lines]
 
     def save(self, actor: Actor) -> None:
         dataflow, selection, given = self.dataflow, self.dataflow.selection, self.cleaned_data
@@ -103,6 +106,17 @@ class RowsForm(Form):
         except ValidationError as error:
             if given["joiner"] == "text":
                 raise
-            # The place in an expression means nothing to someone who wrote none.
-            words = re.sub(r"\bat character \d+, ", "", " ".join(error.messages))
-            raise ValidationError(words) from error
+            raise self._blame(actor) or error from None
+
+    def _blame(self, actor: Actor) -> ValidationError | None:
+        """Names the line at fault, since its expression means nothing to who wrote none."""
+        names = {quote_name(name): name for name in self.names}
+        for line in self._checked_lines():
+            try:
+                try_rows(copy(self.dataflow.selection), (), line.spelled(), actor=actor)
+            except ValidationError as error:
+                why = re.sub(r"^.*?: (at character \d+, )?", "", " ".join(error.messages))
+                why = why.replace("a value is text, but ", "")
+                words = f"{names[line.column]} {line.test} {line.value}".strip()
+                return ValidationError(f"“{words}” cannot be used: {why}")
+        return None

@@ -60,7 +60,9 @@ class Browse(BrowsingView, Action):
 
     def perform(self) -> HttpResponse:
         posted = self.request.POST
-        paths = [posted["path"]] if "path" in posted else sorted(set(posted.getlist("tables")))
+        paths = sorted(set(posted.getlist("tables")))
+        if "path" in posted:
+            paths = [posted["path"] or posted.get("typed", "")]
         if not any(paths):
             wanted = "at least one table" if self.account.is_database else "a file or a folder"
             raise ValidationError(f"Choose {wanted}.")

@@ -76,7 +76,13 @@ class Step(SampledView):
 
     def respond(self) -> HttpResponseBase:
         # The browser's back button, or a second click on Finish, comes here after the end.
-        return super().respond() if self.dataflow.is_draft else self.go("dataflow", self.dataflow)
+        if not self.dataflow.is_draft:
+            return self.go("dataflow", self.dataflow)
+        response = super().respond()
+        if "waits" in self.request.GET and self.template != "wizard/survey":
+            # The wait is over, and the step's page may need scripts of its own.
+            return HttpResponse(headers={"HX-Refresh": "true"})
+        return response
 
     @property
     def steps(self) -> tuple[str, ...]:
