@@ -33,7 +33,7 @@ def test_every_spelling_of_the_address_works(inlet, client):
         for name in (inlet.id, f"{inlet.account.public_id}/"):
             path = f"{base}/collection/{name}"
             assert request(path, member(1)).status == 200
-            assert client.post(path, member(1), content_type="text/json+json").status_code == 200
+            assert client.post(path, member(1), content_type="application/json").status_code == 200
 
     assert inlet.stream.spooled_messages == 8
     for name in ("x", "0" * 64, inlet.id[:32] + "0" * 32, "-" * 40):

@@ -1,0 +1,97 @@
+"""Sends to an inlet over loopback for a fixed time, and counts what reached the dataset.
+
+The rate's clock stops when the last message has landed. It needs the development environment,
+Linux, and the PostgreSQL server that the tests use.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from tests.databases import Database
+from tests.servers import Installation, living
+from tests.streams.live import Live, Sender
+
+
+def cpu_seconds(live: Live, role: str) -> float:
+    stats = (Path(f"/proc/{pid}/stat").read_text() for pid in living(live.processes[role].pid))
+    ticks = sum(int(tick) for stat in stats for tick in stat.rpartition(")")[2].split()[11:13])
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def measure(live: Live, size: int, options: argparse.Namespace) -> tuple[list[str], bool]:
+    sender = Sender(live, size, 64 if size == 1 else 4, options.keys)
+    sender.send(lambda: len(sender.acknowledged) >= 10)
+    live.wait_until_landed()
+    rows, requests = live.rows, len(sender.acknowledged)
+    cpu = {role: cpu_seconds(live, role) for role in live.processes}
+    lags, over, start = [0.0], threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        while not over.wait(0.2):
+            for [oldest] in live.query(
+                "SELECT received_ms FROM streams_parcel ORDER BY id LIMIT 1"
+            ):
+                lags.append(time.time() - oldest / 1000)
+
+    def is_over() -> bool:
+        ahead = (len(sender.acknowledged) - requests) * size / options.rate
+        time.sleep(max(0, start + ahead - time.monotonic()))
+        return bool(time.monotonic() > start + options.seconds)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    sender.send(is_over)
+    live.wait_until_landed()
+    seconds = time.monotonic() - start
+    over.set()
+    watcher.join()
+    landed, stored = live.rows - rows, live.stored()
+    wrong = abs(len(sender.acknowledged) * size - len(stored)) + len(stored) - stored.n_unique()
+    used = (f"{(cpu_seconds(live, r) - cpu[r]) / landed * 1e6:,.1f}" for r in ("web", "worker"))
+    figures = [f"{landed / seconds:,.0f}", f"{max(lags):.1f}", *used]
+    return [*figures, f"{sender.refused:,}", str(wrong)], not wrong
+
+
+def play(kind: str, size: int, options: argparse.Namespace) -> bool:
+    database = Database(kind) if kind == "postgresql" else None
+    with tempfile.TemporaryDirectory() as scratch:
+        forebay = Installation(Path(scratch, "home"))
+        try:
+            figures, is_exact = measure(Live(forebay, database), size, options)
+        finally:
+            forebay.stop()
+            if database:
+                database.drop()
+            for log in Path(scratch).glob("*.log"):
+                sys.stderr.write(log.read_text())
+    print(f"| {kind} | {size} | {' | '.join(figures)} |", flush=True)
+    return is_exact
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=30, help="of load, for each line")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 500], help="messages a request")
+    parser.add_argument("--databases", nargs="+", default=["sqlite", "postgresql"])
+    parser.add_argument("--rate", type=float, default=float("inf"), help="most messages a second")
+    parser.add_argument("--keys", action="store_true", help="send an Idempotency-Key with each")
+    options = parser.parse_args()
+    for name in [name for name in os.environ if name.startswith(("FOREBAY_", "EMAIL_"))]:
+        del os.environ[name]
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", RUNTIME__DLTHUB_TELEMETRY="false")
+    print(
+        "| Database | Messages a request | Landed a second | Longest wait, s | Web CPU, µs a "
+        "message | Worker CPU, µs a message | Refused | Lost or doubled |"
+    )
+    print("|---" + "|--:" * 7 + "|")
+    results = [play(kind, size, options) for kind in options.databases for size in options.sizes]
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
