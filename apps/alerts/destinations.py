@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.alerts import courier
@@ -12,7 +13,7 @@ from apps.alerts.incidents import address_to
 from apps.alerts.models import Delivery, Destination, Subscription
 from apps.orgs.actors import Actor
 from apps.orgs.audit import log_change, save_change
-from apps.orgs.models import Sandbox
+from apps.orgs.models import Sandbox, User
 from apps.orgs.permissions import Permission
 
 MOST_DESTINATIONS = 100
@@ -30,6 +31,16 @@ def add_destination(
         raise ValidationError(f"A sandbox can have {MOST_DESTINATIONS} addresses and webhooks.")
     destination = Destination(sandbox=sandbox, channel=channel, name=name)
     return destination, point_at(destination, given, actor=actor)
+
+
+def recipient_at(sandbox: Sandbox, address: str, *, actor: Actor) -> User | Destination:
+    """The member with that address, who stops hearing when they leave, or else a destination."""
+    actor.require(Permission.MANAGE_ALERTS, sandbox)
+    address = address.strip().lower()
+    team = Q(memberships__organisation=sandbox.organisation_id) | Q(is_superuser=True)
+    known = User.objects.filter(team, email=address).first()
+    found = known or Destination.objects.filter(channel="email", address=address).first()
+    return found or add_destination(sandbox, "email", address, actor=actor)[0]
 
 
 def point_at(destination: Destination, given: str, *, actor: Actor) -> str:

@@ -28,7 +28,9 @@ Recipient = User | Destination
 LONGEST_SNOOZE = timedelta(days=30)
 
 
-def subscriptions_of(subject: Subject, recipient: Recipient) -> QuerySet[Subscription]:
+def subscriptions_of(
+    subject: Subject, recipient: Recipient | None = None
+) -> QuerySet[Subscription]:
     return Subscription.objects.filter(**_key(subject, recipient))
 
 
@@ -114,13 +116,14 @@ def _sandbox_of(subject: Subject) -> Sandbox:
     return subject if isinstance(subject, Sandbox) else subject.sandbox
 
 
-def _key(subject: Subject, recipient: Recipient) -> dict[str, object]:
-    return {
+def _key(subject: Subject, recipient: Recipient | None) -> dict[str, object]:
+    key: dict[str, object] = {
         "dataflow": subject if isinstance(subject, Dataflow) else None,
         "dataset": subject if isinstance(subject, Dataset) else None,
-        "user": recipient if isinstance(recipient, User) else None,
-        "destination": recipient if isinstance(recipient, Destination) else None,
     }
+    if recipient:
+        key["user" if isinstance(recipient, User) else "destination"] = recipient
+    return key
 
 
 def _setting(subject: Dataflow | Sandbox, rule: str, actor: Actor) -> RuleSetting:

@@ -1,10 +1,12 @@
 import pytest
 
 from apps.alerts.models import Delivery, Incident
+from apps.alerts.rules import PROBLEMS
 from apps.alerts.services import set_subscriptions
 from apps.dataflows.execution import run_progressed
 from apps.dataflows.runs import start_run
 from apps.jobs.services import execute
+from tests.alerts.receiving import subjects, text_of
 from tests.factories import finished, make_dataflow, make_member, operator, run_to_end
 
 
@@ -57,4 +59,19 @@ def test_second_delivery_of_a_run_makes_no_second_batch_or_message(dataflow, tmp
     execute(run.job_id)
 
     assert (finished(run).attempts.count(), len(run.batches)) == (1, 1)
-    assert (Incident.objects.get().occurrences, Delivery.objects.count()) == (1, 1)
+    assert (
+        Incident.objects.get().occurrences,
+        Delivery.objects.filter(channel="email").count(),
+    ) == (1, 1)
+
+
+def test_change_of_columns_that_fails_a_run_is_named_in_that_one_message(dataflow, tmp_path, smtp):
+    set_subscriptions(dataflow, PROBLEMS, actor=make_member(dataflow.sandbox))
+    (tmp_path / "a.csv").write_text("id,email,tier,points\nm1,a@shop.example,gold,1\n")
+    run_to_end(dataflow)
+    (tmp_path / "b.csv").write_text("id,email,tier,score\nm2,b@shop.example,gold,1\n")
+
+    run_to_end(dataflow), run_to_end(dataflow)
+
+    assert subjects(smtp) == ["Run failed"]
+    assert 'the column "score" is new, the column "points" is missing' in text_of(smtp.messages[0])

@@ -5,6 +5,7 @@ from django.urls import path, re_path
 from apps.api import reference
 from apps.api.urls import (
     access,
+    alerts,
     catalog,
     flows,
     ingestion,
@@ -18,7 +19,18 @@ from apps.api.views import Unknown
 
 app_name = "api"
 
-_SERVICES = (organisation, registry, catalog, ingestion, streaming, access, flows, prep, metrics)
+_SERVICES = (
+    organisation,
+    registry,
+    catalog,
+    ingestion,
+    streaming,
+    access,
+    flows,
+    prep,
+    metrics,
+    alerts,
+)
 DOCUMENTED = [pattern for service in _SERVICES for pattern in service.urlpatterns]
 
 urlpatterns = [
