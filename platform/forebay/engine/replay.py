@@ -155,6 +155,8 @@ def _judge(
     data = file.getvalue()
     source = Input("A failed row", len(data), lambda: nullcontext(io.BytesIO(data)))
     reading = Format(kind, aliases=format.aliases, optional_columns=format.optional_columns)
+    # A row that had an unknown field was kept as JSON.
+    reading = replace(reading, rejects_unknown=format.rejects_unknown and kind == "json")
     judged = 0
     for piece in read_pieces(source, reading, transform.wanted):
         block = piece()

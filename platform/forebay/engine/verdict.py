@@ -21,6 +21,8 @@ RAW = "_fb_raw"
 # A JSON object that stands in for the source columns: it keeps JSON's types, and any corrections.
 ORIGINAL = "_fb_original"
 _PLACE = (INPUT, POSITION)
+# Records that a reader refused, but did parse. Another mapping or schema may take them.
+_PARSED = (Code.TYPE, Code.UNKNOWN_FIELD)
 
 
 @dataclass(frozen=True)
@@ -139,9 +141,8 @@ def _with_unreadable(verdict: Verdict, rows: list[tuple[int, Unreadable]]) -> Ve
             INPUT: [input for input, _ in rows],
             POSITION: [row.position for _, row in rows],
             ERRORS: [texts[kind] for kind in kinds],
-            # A record of the wrong shape did parse, so another mapping may take it.
-            RAW: [None if row.code is Code.TYPE else row.raw for _, row in rows],
-            ORIGINAL: [row.raw if row.code is Code.TYPE else None for _, row in rows],
+            RAW: [None if row.code in _PARSED else row.raw for _, row in rows],
+            ORIGINAL: [row.raw if row.code in _PARSED else None for _, row in rows],
         },
         schema_overrides={RAW: pl.String, ORIGINAL: pl.String},
     )

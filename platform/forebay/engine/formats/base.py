@@ -36,6 +36,8 @@ class Format:
     aliases: tuple[tuple[str, str], ...] = ()
     # Mapped columns that a file may lack, and which are then null.
     optional_columns: tuple[str, ...] = ()
+    # Whether a value in a field that the mapping does not read fails its row, which is kept whole.
+    rejects_unknown: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,32 +21,41 @@ from forebay.engine.formats.json_values import (
     parse_record,
     to_json,
 )
-from forebay.engine.schema.fields import show_path
+from forebay.engine.schema.fields import Path, show_path
 
 _NOUNS: dict[type | None, str] = {dict: "an object", list: "an array", None: "a single value"}
 # polars decodes a third faster in batches that fit the processor's cache.
 _BATCH = 1000
+# In a block. A source may use its values as keys.
+_UNKNOWN_NAMED = 20
 
 
 def json_pieces(input: Input, format: Format, wanted: Wanted, size: int) -> Iterator[Piece]:
     for split in split_json(input, format, size):
-        yield partial(_parse, split, wanted, format)
+        yield partial(parse_records, split, wanted, format)
 
 
-def _parse(split: Callable[[], Records], wanted: Wanted, format: Format) -> Block:
+def parse_records(split: Callable[[], Records], wanted: Wanted, format: Format) -> Block:
     records, trimmer = split(), Trimmer(wanted, format.aliases)
-    groups, rest = sort_by_layout(records.rows, lambda record: not trimmer.trim(record)[1])
+    is_strict = format.rejects_unknown
+
+    def fits(record: dict[str, Any]) -> bool:
+        return not (trimmer.trim(record)[1] or (is_strict and trimmer.unknown_in(record)))
+
+    groups, rest = sort_by_layout(records.rows, fits)
     frames = []
     for layout, rows in groups:
         if (frame := _read_alike(rows, layout, wanted, format)) is not None:
             frames.append(frame)
         else:
             rest = pl.concat([rest, rows]).sort(POSITION)
-    frame, unreadable = _read_each(rest, trimmer, wanted)
+    frame, unreadable = _read_each(rest, trimmer, wanted, is_strict)
     frames = [each for each in [*frames, frame] if len(each)] or [frame]
     rows = pl.concat(frames).sort(POSITION) if len(frames) > 1 else frames[0]
     original = partial(_original, records.rows, wanted, format)
-    return Block(rows.rechunk(), unreadable, frozenset(trimmer.unread), records.size, original)
+    # A row that is rejected for an unknown field keeps it, so nothing goes unread.
+    unread = frozenset(() if is_strict else trimmer.unread)
+    return Block(rows.rechunk(), unreadable, unread, records.size, original)
 
 
 def _original(
@@ -85,16 +94,22 @@ def _read_alike(
 
 
 def _read_each(
-    rows: pl.DataFrame, trimmer: Trimmer, wanted: Wanted
+    rows: pl.DataFrame, trimmer: Trimmer, wanted: Wanted, is_strict: bool
 ) -> tuple[pl.DataFrame, list[Unreadable]]:
     positions, texts, unreadable = [], [], []
+    reasons: dict[Path, str] = {}
     for position, text in rows.iter_rows():
         try:
-            row, misfit = trimmer.trim(parse_record(text))
+            row, misfit = trimmer.trim(record := parse_record(text))
         except BadRecord as error:
             unreadable.append(Unreadable(position, Code.UNPARSABLE, str(error), text))
             continue
-        if misfit:
+        if is_strict and (path := trimmer.unknown_in(record)):
+            if len(reasons) < _UNKNOWN_NAMED:
+                reasons[path] = f"The schema has no field {show_path(path)[:200]}."
+            reason = reasons.get(path, "The schema lacks one of the row's fields.")
+            unreadable.append(Unreadable(position, Code.UNKNOWN_FIELD, reason, text, path[0]))
+        elif misfit:
             unreadable.append(_wrong_shape(position, row, *misfit))
         else:
             positions.append(position)

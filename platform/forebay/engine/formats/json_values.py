@@ -153,6 +153,11 @@ class Trimmer:
         row = {name: self._trim(record[key], self.shapes[name]) for name, key in keys.items()}
         return row, self._misfit
 
+    def unknown_in(self, record: dict[str, Any]) -> Path | None:
+        """The first field that has a value and that `trim` would cut off."""
+        shapes = {key: self.shapes[name] for name, key in self.keys_for(record).items()}
+        return _unknown_member(record, shapes, ())
+
     def _trim(self, value: Any, shape: Shape) -> Any:
         if shape.is_whole:
             return Whole(value)
@@ -169,3 +174,22 @@ class Trimmer:
         if holds is list:
             return [self._trim(member, shape.item) for member in value]
         return {key: self._trim(member, shape.item) for key, member in value.items()}
+
+
+def _unknown_member(value: dict[str, Any], shapes: Mapping[str, Shape], path: Path) -> Path | None:
+    for key, member in value.items():
+        if key not in shapes:
+            if member is not None:
+                return (*path, usable_name(key))
+        elif found := _unknown(member, shapes[key]):
+            return found
+    return None
+
+
+def _unknown(value: Any, shape: Shape) -> Path | None:
+    if type(value) is not shape.holds:
+        return None
+    if (item := shape.item) is None:
+        return _unknown_member(value, shape.members, shape.path)
+    members = value.values() if shape.holds is dict else value
+    return next(filter(None, (_unknown(member, item) for member in members)), None)

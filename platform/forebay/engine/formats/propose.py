@@ -51,8 +51,9 @@ def parse_format(data: Mapping[str, Any]) -> Format:
         raise DefinitionError('"header_line" must be a line\'s number up to 9999, or 0 for none.')
     if not isinstance(given.sheet, str):
         raise DefinitionError('"sheet" must be the name of a sheet.')
-    if not isinstance(given.pad_short_rows, bool):
-        raise DefinitionError('"pad_short_rows" must be true or false.')
+    for name in ("pad_short_rows", "rejects_unknown"):
+        if not isinstance(getattr(given, name), bool):
+            raise DefinitionError(f'"{name}" must be true or false.')
     return replace(
         given,
         encoding=_encoding(given.encoding),
