@@ -6,6 +6,7 @@ from apps.orgs.admin_bases import InSandbox, ReadOnly
 admin.site.register(
     [models.FieldGroup, models.IdentityField, models.BatchInput, models.StagingFolder], InSandbox
 )
+admin.site.register([models.BatchUpload, models.UploadedFile, models.UploadedPart], InSandbox)
 admin.site.register(models.Installation, ReadOnly)
 
 

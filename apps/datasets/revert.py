@@ -62,7 +62,7 @@ def revert_batch(batch: Batch, *, reload_source: bool, actor: Actor) -> None:
         if refusal := revert_refusal(batch):
             raise ValidationError(refusal)
         merged = dataset.table.files.exclude(last_batch=None).order_by("pk")
-        return list(merged.values_list("pk", "removed_in")), _reverted(dataset)
+        return list(merged.values_list("pk", "removed_in")), _reverted(batch)
 
     with (
         staging(dataset.table, None) as folder,
@@ -70,6 +70,7 @@ def revert_batch(batch: Batch, *, reload_source: bool, actor: Actor) -> None:
     ):
         StagingFolder.objects.filter(key=folder).delete()
         undone = [batch, *_replays(batch)]
+        dataset.batches.filter(successor=batch).update(status=Batch.Status.SUCCESS, successor=None)
         for table in _tables(dataset):
             files = table.files.filter(last_batch=None)
             own = files.filter(Q(batch=batch) | Q(written_by=batch), removed_in=None)
@@ -95,7 +96,7 @@ def _in_merged_files(batch: Batch, folder: str) -> Change:
     merged = dataset.table.files.exclude(last_batch=None)
     live = merged.filter(removed_in=None, batch__lte=batch.pk, last_batch__gte=batch.pk)
     replaced = merged.filter(replaced_by__in=[batch, *_replays(batch)], is_swept=False)
-    gone = [batch.pk, *_reverted(dataset)]
+    gone = [batch.pk, *_reverted(batch)]
     # What it left of files that it replaced. They are swapped back for those files.
     copies = merged.filter(removed_in=None, written_by=batch).exclude(batch=batch)
     add, remove, restore = [], list(copies), []
@@ -118,5 +119,7 @@ def _replays(batch: Batch) -> QuerySet[Batch]:
     return Batch.objects.filter(replays=batch, status=Batch.Status.SUCCESS)
 
 
-def _reverted(dataset: Dataset) -> set[int]:
-    return set(dataset.batches.filter(status=Batch.Status.INACTIVE).values_list("pk", flat=True))
+def _reverted(batch: Batch) -> set[int]:
+    """The batches that stay out when this one is reverted."""
+    inactive = batch.dataset.batches.filter(status=Batch.Status.INACTIVE).exclude(successor=batch)
+    return set(inactive.values_list("pk", flat=True))

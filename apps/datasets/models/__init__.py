@@ -1,10 +1,12 @@
 from apps.datasets.models.batches import Batch, BatchInput, Counts, Dataset, FrozenPlan
 from apps.datasets.models.schemas import FieldGroup, IdentityField, Schema
 from apps.datasets.models.tables import DataFile, Installation, StagingFolder, Table
+from apps.datasets.models.uploads import BatchUpload, UploadedFile, UploadedPart
 
 __all__ = [
     "Batch",
     "BatchInput",
+    "BatchUpload",
     "Counts",
     "DataFile",
     "Dataset",
@@ -15,4 +17,6 @@ __all__ = [
     "Schema",
     "StagingFolder",
     "Table",
+    "UploadedFile",
+    "UploadedPart",
 ]

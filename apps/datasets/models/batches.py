@@ -122,6 +122,8 @@ class Batch(Resource, Counts, FrozenPlan):
     replaced_inputs = models.IntegerField(default=0)
     # The other batches that held a newer row for a key of this one.
     lost_to = models.JSONField(default=list, blank=True)
+    # Of an inactive batch: the upload that took its place, and whose revert brings it back.
+    successor = models.ForeignKey("self", models.SET_NULL, "+", null=True, blank=True)
     # Chosen on revert: whether its dataflow may load the same source data again.
     reload_source = models.BooleanField(default=False)
 
