@@ -13,6 +13,7 @@ from apps.dataflows.queueing import locked
 from apps.dataflows.replaying import open_files_of
 from apps.dataflows.schedules import resume
 from apps.dataflows.selectors import active_runs
+from apps.dataflows.services import release_mapping
 from apps.datasets.replays import count_rows
 from apps.datasets.tables import Change, apply, commit
 from apps.jobs.events import Event
@@ -155,8 +156,8 @@ def _delete_rows(dataflow: Dataflow) -> None:
     selection, target, version = dataflow.selection, dataflow.target, dataflow.mapping
     dataflow.runs.all().delete()
     dataflow.delete()
-    for part in (selection, target):
+    for part in (selection, None if target and target.is_standalone else target):
         if part and not part.dataflows.exists():
             part.delete()
-    if version and not Dataflow.objects.filter(mapping__mapping=version.mapping).exists():
-        version.mapping.delete()
+    if version:
+        release_mapping(version.mapping)

@@ -10,6 +10,7 @@ from apps.dataflows import execution
 from apps.dataflows.feeds import Feed, FileFeed
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.plans import extend, extension_for, has_baseline, plan_of
+from apps.dataflows.settling import keep_settled, settled
 from apps.datasets.batches import landing, open_batch
 from apps.datasets.models import Batch
 from apps.datasets.verdict import is_over_threshold
@@ -45,6 +46,8 @@ def load_source(run: Run, lease: Lease) -> None:
 def _load(run: Run, plan: Plan, feed: Feed, lease: Lease) -> None:
     dataflow, threshold = run.dataflow, run.dataflow.error_threshold
     is_first = not has_baseline(dataflow)
+    plan = settled(dataflow, plan, feed.samples, lease.touch)
+    keep_settled(dataflow, plan)
     if run.accepted_rate is not None:
         plan, threshold = replace(plan, diagnostics=True), run.accepted_rate
     if extension := extension_for(dataflow, plan, feed.samples, lease.touch):

@@ -8,6 +8,7 @@ from apps.dataflows.feeds import Feed
 from apps.dataflows.loading import open_feed
 from apps.dataflows.models import Dataflow, DryRun, Run
 from apps.dataflows.plans import extension_for
+from apps.dataflows.settling import settled
 from apps.datasets.diagnostics import describe_errors
 from apps.datasets.verdict import account_for
 from forebay.engine.load import dry_run
@@ -43,6 +44,7 @@ def _judge(
     report.input_files, report.input_bytes = len(inputs), sum(each.size for each in inputs)
     save(input_files=report.input_files, input_bytes=report.input_bytes)
     feed.require_decision()
+    plan = settled(dataflow, plan, feed.samples, touch)
     if extension := extension_for(dataflow, plan, feed.samples, touch):
         plan, report.added_columns = extension.of_plan(plan), extension.columns
     progress = feed.metered(execution.reporter(report, touch, save))

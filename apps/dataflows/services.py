@@ -79,24 +79,31 @@ def set_tags(dataflow: Dataflow, tags: Iterable[str], *, actor: Actor) -> None:
 @transaction.atomic
 def publish(
     dataflow: Dataflow,
-    dataset: Dataset,
+    into: Dataset | Target,
     rules: object,
     *,
     columns: Sequence[str] | None = None,
     automatic: bool = False,
     actor: Actor,
 ) -> None:
-    """Gives a draft its dataset and mapping, so that it can run. See `set_mapping`."""
+    """Gives a draft its dataset and mapping, so that it can run.
+
+    `rules` are those of `set_mapping`, or a version to pin.
+    """
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     actor.require(Permission.MANAGE_DATASETS, dataflow.sandbox)
     drafts = Dataflow.objects.filter(pk=dataflow.pk, state=Dataflow.State.DRAFT)
     if not drafts.select_for_update().first():
         raise ValidationError("This dataflow is already published.")
-    target = Target(sandbox=dataflow.sandbox, dataset=dataset)
-    save_change(actor, target)
-    dataflow.target = target
+    if isinstance(into, Dataset):
+        into = Target(sandbox=dataflow.sandbox, dataset=into)
+        save_change(actor, into)
+    dataflow.target = into
     dataflow.save()
-    set_mapping(dataflow, rules, columns=columns, automatic=automatic, actor=actor)
+    if isinstance(rules, MappingVersion):
+        pin_mapping(dataflow, rules, columns=columns, actor=actor)
+    else:
+        set_mapping(dataflow, rules, columns=columns, automatic=automatic, actor=actor)
     dataflow.state, dataflow.answers = Dataflow.State.ENABLED, {}
     save_change(actor, dataflow, "Enable")
 
@@ -111,27 +118,76 @@ def set_mapping(
     actor: Actor,
 ) -> None:
     """`columns` are the source's, if all are known. Rules may read no others."""
+    checked, current = _checked(dataflow, rules, columns, actor), dataflow.mapping
+    if current and (current.rules, current.mapping.is_automatic) == (checked, automatic):
+        return
+    mapping = _own_mapping(dataflow) or Mapping(sandbox=dataflow.sandbox)
+    mapping.is_automatic = automatic
+    save_change(actor, mapping)
+    version = MappingVersion.objects.create(
+        sandbox=dataflow.sandbox,
+        mapping=mapping,
+        number=mapping.versions.count(),
+        schema=dataflow.dataset.schema,
+        rules=checked,
+        labels=current.labels if current else {},
+    )
+    _use(dataflow, version, columns, actor)
+
+
+@transaction.atomic
+def pin_mapping(
+    dataflow: Dataflow,
+    version: MappingVersion,
+    *,
+    columns: Sequence[str] | None = None,
+    actor: Actor,
+) -> None:
+    """Uses a version of a mapping that other dataflows may use too."""
+    _checked(dataflow, version.rules, columns, actor)
+    if version != dataflow.mapping:
+        _use(dataflow, version, columns, actor)
+
+
+def release_mapping(mapping: Mapping) -> None:
+    """Deletes one that was made for a dataflow, once none uses it."""
+    if not (mapping.is_standalone or Dataflow.objects.filter(mapping__mapping=mapping).exists()):
+        mapping.delete()
+
+
+def _checked(
+    dataflow: Dataflow, rules: object, columns: Sequence[str] | None, actor: Actor
+) -> list[dict[str, str]]:
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     dataflow.refresh_from_db(from_queryset=Dataflow.objects.select_for_update())
     with refusals():
         root, is_table = dataflow.dataset.schema.root, dataflow.selection.is_table
-        checked = check_mapping(rules, root, columns, is_table=is_table)
-    current = dataflow.mapping
-    if current and (current.rules, current.mapping.is_automatic) == (checked, automatic):
-        return
-    mapping = current.mapping if current else Mapping(sandbox=dataflow.sandbox)
-    mapping.is_automatic = automatic
-    save_change(actor, mapping)
-    dataflow.mapping = MappingVersion.objects.create(
-        sandbox=dataflow.sandbox, mapping=mapping, number=mapping.versions.count(), rules=checked
-    )
-    if not automatic:
+        return check_mapping(rules, root, columns, is_table=is_table)
+
+
+def _own_mapping(dataflow: Dataflow) -> Mapping | None:
+    """None if another dataflow uses it, or if a new version would bury a later one."""
+    if not (version := dataflow.mapping):
+        return None
+    mapping = Mapping.objects.select_for_update(no_key=True).get(pk=version.mapping_id)
+    is_shared = Dataflow.objects.filter(mapping__mapping=mapping).exclude(pk=dataflow.pk).exists()
+    is_behind = mapping.versions.filter(number__gt=version.number).exists()
+    return None if is_shared or is_behind else mapping
+
+
+def _use(
+    dataflow: Dataflow, version: MappingVersion, columns: Sequence[str] | None, actor: Actor
+) -> None:
+    current, dataflow.mapping = dataflow.mapping, version
+    if not version.mapping.is_automatic:
         # Whatever was seen or mapped, and is not mapped now, has been left out on purpose.
         earlier = map(parse_source, current.rules if current else [])
         mapped = (show_steps(found.steps) for source in earlier for found in references(source))
         known = (*dataflow.known_columns, *(columns or ()), *mapped)
         dataflow.known_columns = list(dict.fromkeys(known))
-    save_change(actor, dataflow, detail=f"Mapping version {dataflow.mapping.number}")
+    save_change(actor, dataflow, detail=f"Mapping version {version.number}")
+    if current:
+        release_mapping(current.mapping)
 
 
 def delete_draft(dataflow: Dataflow, *, actor: Actor) -> None:

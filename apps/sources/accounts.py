@@ -64,19 +64,36 @@ def _own_database() -> list[str]:
 
 
 def create_account(
-    sandbox: Sandbox, kind: str, name: str, values: Mapping[str, str], *, actor: Actor
+    sandbox: Sandbox,
+    kind: str,
+    name: str,
+    values: Mapping[str, str],
+    *,
+    description: str = "",
+    actor: Actor,
 ) -> Account:
     """`values` has the connector's settings and secrets. Only an account that works is saved."""
     actor.require(Permission.MANAGE_SOURCES, sandbox)
     account = Account(sandbox=sandbox, kind=kind, name=name, is_trusted=actor.is_operator)
+    account.description = description
     configure(account, values)
     check_account(account, actor=actor)
     save_change(actor, account)
     return account
 
 
-def update_account(account: Account, name: str, values: Mapping[str, str], *, actor: Actor) -> None:
-    """A blank secret keeps its value, unless the host changes or other secrets are given."""
+def update_account(
+    account: Account,
+    name: str,
+    values: Mapping[str, str],
+    *,
+    revision: int | None = None,
+    actor: Actor,
+) -> None:
+    """A blank secret keeps its value, unless the host changes or other secrets are given.
+
+    With `revision`, it is refused if someone else changes the account while it is being tested.
+    """
     actor.require(Permission.MANAGE_SOURCES, account.sandbox)
     if account.kind == Account.UPLOAD:
         raise ValidationError("Uploads have no settings.")
@@ -96,7 +113,11 @@ def update_account(account: Account, name: str, values: Mapping[str, str], *, ac
     account.name = name
     configure(account, values)
     check_account(account, actor=actor)
-    save_change(actor, account, detail="Changed its credentials" if secrets_given else "")
+    with transaction.atomic():
+        same = Account.objects.select_for_update().filter(pk=account.pk, revision=revision or 0)
+        if revision is not None and not same.first():
+            raise ValidationError("The account was changed meanwhile. Try again.", code="conflict")
+        save_change(actor, account, detail="Changed its credentials" if secrets_given else "")
 
 
 @transaction.atomic

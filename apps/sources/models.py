@@ -51,6 +51,13 @@ class Selection(Resource):
     columns = models.JSONField(default=list, blank=True)
     condition = models.TextField(blank=True)
 
+    # Of one that dataflows are made from. They start with its row filter.
+    name = models.CharField(max_length=200, blank=True)
+    description = models.TextField(blank=True)
+    row_filter = models.TextField(blank=True)
+    # What its maker said of it, which is only shown back.
+    remarks = models.JSONField(default=dict, blank=True)
+
     def __str__(self) -> str:
         if self.is_stream:
             return "Streamed messages"

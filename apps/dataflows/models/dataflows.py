@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from apps.datasets.models import Dataset
+from apps.datasets.models import Dataset, Schema
 from apps.orgs.models import NamedResource, Resource, Scoped
 from apps.orgs.models.fields import OrderedJSONField
 from apps.sources.models import Selection
@@ -16,12 +16,18 @@ class Mapping(Resource):
 
     # Made by matching names, so it may follow its schema when that gains a field.
     is_automatic = models.BooleanField(default=False)
+    # Made apart from any dataflow, so it outlives those that use it.
+    is_standalone = models.BooleanField(default=False)
+    name = models.CharField(max_length=200, blank=True)
 
 
 class MappingVersion(Scoped):
     mapping = models.ForeignKey(Mapping, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     rules = models.JSONField()
+    # The schema that it was checked against, and by destination, a rule's name and description.
+    schema = models.ForeignKey(Schema, models.SET_NULL, "+", null=True, blank=True)
+    labels = models.JSONField(default=dict, blank=True)
 
     class Meta:
         constraints = [
@@ -34,6 +40,12 @@ class MappingVersion(Scoped):
 
 class Target(Resource):
     dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="targets")
+    # Made apart from any dataflow, so it outlives those that use it.
+    is_standalone = models.BooleanField(default=False)
+    name = models.CharField(max_length=200, blank=True)
+    description = models.TextField(blank=True)
+    # What its maker said of it, which is only shown back.
+    remarks = models.JSONField(default=dict, blank=True)
 
     def __str__(self) -> str:
         return str(self.dataset)
@@ -58,6 +70,8 @@ class Dataflow(NamedResource):
     disabled_reason = models.TextField(blank=True)
     enabled_at = models.DateTimeField(null=True, blank=True)
     selection = models.ForeignKey(Selection, models.PROTECT, related_name="dataflows")
+    # The selection that its own is a copy of. See `origins`.
+    origin = models.ForeignKey(Selection, models.SET_NULL, "+", null=True, blank=True)
     target = models.ForeignKey(Target, models.PROTECT, "dataflows", null=True, blank=True)
     mapping = models.ForeignKey(MappingVersion, models.PROTECT, "+", null=True, blank=True)
     # The most bad rows that a batch may have, in percent. Null: partial ingestion is off.

@@ -123,6 +123,8 @@ class Run(Resource, Report):
     class Meta:
         indexes = [
             models.Index(fields=["sandbox", "-created_at"]),
+            models.Index(fields=["sandbox", "-updated_at"]),
+            models.Index(fields=["dataflow", "-updated_at"]),
             models.Index(fields=["sandbox", "status", "-created_at"]),
             models.Index(
                 fields=["sandbox", "-created_at"], condition=HAS_FAILURES, name="runs_with_failures"
@@ -154,7 +156,7 @@ class Run(Resource, Report):
         """The word for an hour of a stream that has closed with errors. Its status is success."""
         return self.is_stream and self.status == self.Status.SUCCESS and self.failed > 0
 
-    def get_status_display(self) -> str:
+    def get_status_display(self) -> str:  # type: ignore[no-redef]
         return "Completed" if self.is_completed else str(self.Status(self.status).label)
 
     @property

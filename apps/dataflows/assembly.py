@@ -1,0 +1,109 @@
+"""Making a dataflow in one step, from a selection, a target and a mapping that already exist."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.dataflows import increments
+from apps.dataflows.drafts import begin
+from apps.dataflows.models import Dataflow, MappingVersion, Target
+from apps.dataflows.origins import copy_of
+from apps.dataflows.schedules import clear_schedule, set_schedule
+from apps.dataflows.services import create_draft, pin_mapping, publish, set_tags, update_dataflow
+from apps.orgs.actors import Actor
+from apps.orgs.audit import save_change
+from apps.orgs.permissions import Permission
+from apps.sources.accounts import source_errors
+from apps.sources.models import Selection
+from apps.sources.tables import describe, query_of
+from forebay.engine.formats.propose import parse_format
+from forebay.engine.prep.mapping import by_name
+
+NO_MATCH = "No column of the source is named like a field of the schema. Give a mapping."
+
+
+def assemble(
+    origin: Selection,
+    target: Target,
+    version: MappingVersion | None,
+    settings: Mapping[str, Any],
+    *,
+    actor: Actor,
+) -> Dataflow:
+    """With no mapping, columns go to fields by name. With no schedule, it runs only when asked.
+
+    `settings` are those of `configure`, with at least a name.
+    """
+    actor.require(Permission.MANAGE_SOURCES, origin.sandbox)
+    if origin.is_upload:
+        raise ValidationError({"selection": "Uploads belong to one dataflow. Use a batch."})
+    columns = _columns(origin, actor) if origin.is_table else None
+    filters = list(filter(None, (origin.row_filter, settings.get("row_filter"))))
+    row_filter = " and ".join(f"({each})" if filters[1:] else each for each in filters)
+    with transaction.atomic():
+        # Read again under their locks, since a change to either passes over this dataflow.
+        origin = Selection.objects.select_for_update(no_key=True).get(pk=origin.pk)
+        target = Target.objects.select_for_update(no_key=True).get(pk=target.pk)
+        selection = copy_of(origin)
+        save_change(actor, selection)
+        dataflow = create_draft(selection, settings["name"], actor=actor)
+        dataflow.origin = origin
+        dataflow.save(update_fields=["origin"])
+        # A table with no delta column reloads.
+        given = {"delta_column": "", **settings, "row_filter": row_filter}
+        configure(dataflow, given, columns=columns, actor=actor)
+        # For files this stands until the first run has seen their columns.
+        rules = version or by_name(target.dataset.schema.root, columns)
+        if not rules:
+            raise ValidationError({"mapping": NO_MATCH})
+        try:
+            publish(dataflow, target, rules, columns=columns, automatic=not version, actor=actor)
+        except ValidationError as error:
+            raise ValidationError({"mapping": error.messages}) from error
+        if settings.get("schedule"):
+            begin(dataflow, actor=actor)
+    return dataflow
+
+
+@transaction.atomic
+def configure(
+    dataflow: Dataflow,
+    changes: Mapping[str, Any],
+    *,
+    columns: Sequence[str] | None = None,
+    actor: Actor,
+) -> None:
+    """Takes the settings of `update_dataflow` and `set_loading`, and any of `tags`, `mapping`
+    (a version), `source_zone` and `schedule` (the arguments of `set_schedule`, or None).
+    """
+    actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
+    rest = dict(changes)
+    if "tags" in rest:
+        set_tags(dataflow, rest.pop("tags"), actor=actor)
+    if zone := rest.pop("source_zone", ""):
+        _set_zone(dataflow.selection, zone, actor)
+    if loading := {name: rest.pop(name) for name in increments.SETTINGS if name in rest}:
+        increments.set_loading(dataflow, actor=actor, **loading)
+    if version := rest.pop("mapping", None):
+        pin_mapping(dataflow, version, actor=actor)
+    if "schedule" in rest:
+        if schedule := rest.pop("schedule"):
+            set_schedule(dataflow, actor=actor, **schedule)
+        else:
+            clear_schedule(dataflow, actor=actor)
+    update_dataflow(dataflow, columns=columns, actor=actor, **rest)
+
+
+def _columns(selection: Selection, actor: Actor) -> list[str]:
+    with source_errors():
+        query = query_of(selection, describe(selection, actor=actor))
+    return [column.name for column in query.columns]
+
+
+def _set_zone(selection: Selection, zone: str, actor: Actor) -> None:
+    selection.format_settings = selection.format_settings | {"time_zone": zone}
+    with source_errors():
+        parse_format(selection.format_settings)
+    save_change(actor, selection, detail="Changed its time zone", only=["format_settings"])
