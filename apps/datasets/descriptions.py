@@ -19,7 +19,8 @@ def describe(
     if (name, description) == (subject.name, subject.description):
         return
     if is_dataset and Dataset.objects.filter(name=name).exclude(pk=subject.pk).exists():
-        raise ValidationError({"name": f"There is already a dataset named {name}."})
+        taken = ValidationError(f"There is already a dataset named {name}.", code="unique")
+        raise ValidationError({"name": taken})
     detail = "" if name == subject.name else f"Renamed from {subject.name}"
     subject.name, subject.description = name, description
     save_change(actor, subject, detail=detail, only=["name", "description"])

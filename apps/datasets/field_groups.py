@@ -1,4 +1,4 @@
-"""The tenant's own field groups and classes."""
+"""The tenant's own field groups, classes and data types."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 
 from apps.datasets.installation import take_turn
 from apps.datasets.models import FieldGroup, Schema
-from apps.datasets.schemas import save_field_group
 from apps.orgs.actors import Actor
 from apps.orgs.audit import log_change
 from apps.orgs.permissions import Permission
@@ -32,18 +31,6 @@ def users_of(group: FieldGroup) -> list[Schema | FieldGroup]:
     return [*schemas, *field_groups().filter(**refers)]
 
 
-def redefine_field_group(group: FieldGroup, definition: Node, *, actor: Actor) -> None:
-    group.definition = definition
-    try:
-        save_field_group(group, actor=actor)
-    except ValidationError as error:
-        if not (users := users_of(group)):
-            raise
-        names = ", ".join(map(str, users[:5]))
-        reason = " ".join(error.messages)
-        raise ValidationError(f"The change must also suit {names}. {reason}") from error
-
-
 def deletion_refusal(group: FieldGroup) -> str:
     users = users_of(group)
     return f"{users[0]} uses it. Take it out of there first." if users else ""
@@ -55,6 +42,6 @@ def delete_field_group(group: FieldGroup, *, actor: Actor) -> None:
     # No schema may take it up between the check and the deletion.
     take_turn()
     if refusal := deletion_refusal(group):
-        raise ValidationError(refusal)
+        raise ValidationError(refusal, code="conflict")
     log_change(actor, "Delete", group)
     group.delete()

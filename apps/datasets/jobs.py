@@ -4,7 +4,7 @@ from datetime import timedelta
 from django.db.models import F, Q, Sum
 from django.utils import timezone
 
-from apps.datasets import compaction  # noqa: F401 (it declares a kind of job)
+from apps.datasets import compaction, deletion, retention  # noqa: F401 (they declare jobs)
 from apps.datasets.installation import writable_lake
 from apps.datasets.models import DataFile, StagingFolder
 from apps.datasets.models.batches import DIAGNOSTICS_LIFETIME

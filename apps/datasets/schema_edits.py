@@ -6,10 +6,17 @@ from contextlib import contextmanager
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.datasets.field_groups import library, redefine_field_group
+from apps.datasets.field_groups import library
 from apps.datasets.installation import take_turn
 from apps.datasets.models import FieldGroup, IdentityField, Schema
-from apps.datasets.schemas import add_identity, refusals, remove_identity, update_schema
+from apps.datasets.schemas import (
+    add_identity,
+    refusals,
+    remove_identity,
+    save_field_group,
+    save_identity,
+    update_schema,
+)
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
@@ -38,7 +45,8 @@ def _editing(subject: Subject, actor: Actor) -> Iterator[Editor]:
         if isinstance(stored, Schema):
             update_schema(stored, editor.definition, actor=actor)
         else:
-            redefine_field_group(stored, editor.definition, actor=actor)
+            stored.definition = editor.definition
+            save_field_group(stored, actor=actor)
 
 
 def add_field(
@@ -85,12 +93,14 @@ def set_identity(
 ) -> None:
     """With no namespace, the field is no identity."""
     schema, name = Schema.objects.get(pk=schema.pk), show_path(path)
-    if old := schema.identities.filter(path=name).first():
-        if (old.namespace, old.is_primary) == (namespace, primary):
-            return
+    if not (old := schema.identities.filter(path=name).first()):
+        if namespace:
+            add_identity(schema, name, namespace, primary=primary, actor=actor)
+    elif not namespace:
         remove_identity(old, actor=actor)
-    if namespace:
-        add_identity(schema, name, namespace, primary=primary, actor=actor)
+    elif (old.namespace, old.is_primary) != (namespace, primary):
+        old.namespace, old.is_primary = namespace, primary
+        save_identity(old, actor=actor)
 
 
 def _identities(subject: Subject, editor: Editor, path: Path) -> list[tuple[Path, IdentityField]]:

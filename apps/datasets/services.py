@@ -27,8 +27,9 @@ def create_dataset(
     sandbox = schema.sandbox
     actor.require(Permission.MANAGE_DATASETS, sandbox)
     if Dataset.objects.filter(name=name).exists():
-        raise ValidationError(f"There is already a dataset named {name}.")
-    with refusals():
+        taken = ValidationError(f"There is already a dataset named {name}.", code="unique")
+        raise ValidationError({"name": taken})
+    with refusals("key"):
         Key(key, schema.root)
     dataset = Dataset(
         sandbox=sandbox,
@@ -51,15 +52,16 @@ def set_key(dataset: Dataset, key: Sequence[str], *, actor: Actor) -> None:
     # No first batch may land between the check and the save.
     take_turn()
     dataset.refresh_from_db()
-    with refusals():
+    with refusals("key"):
         Key(key, dataset.schema.root)
     if list(key) == dataset.key:
         return
     if have_records(Dataset.objects.filter(pk=dataset.pk)):
-        raise ValidationError(
+        why = (
             "A key can change only while the dataset has no records, and none that a revert "
             "could bring back. Load into a new dataset instead."
         )
+        raise ValidationError({"key": why})
     dataset.key = list(key)
     save_change(actor, dataset)
 

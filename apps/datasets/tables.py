@@ -42,6 +42,10 @@ class Change:
     spare: Sequence[DataFile] = ()
 
 
+def folder_of(table: Table) -> str:
+    return f"{table.sandbox_id}/tables/{table.pk}"
+
+
 @contextmanager
 def staging(table: Table, lease: Lease | None) -> Iterator[str]:
     """A folder for an attempt's files, which is emptied unless that attempt commits.
@@ -50,7 +54,7 @@ def staging(table: Table, lease: Lease | None) -> Iterator[str]:
     """
     lake = writable_lake()
     job, token = (lease.job, lease.token) if lease else (None, uuid.uuid4().hex)
-    key = f"{table.sandbox_id}/tables/{table.pk}/{token}"
+    key = f"{folder_of(table)}/{token}"
     StagingFolder.objects.create(sandbox=table.sandbox, key=key, job=job, lease=token)
     try:
         yield key

@@ -13,6 +13,7 @@ from django.http import FileResponse, HttpResponse
 
 from apps.dataflows import selectors
 from apps.dataflows.models import Dataflow
+from apps.datasets import deletion
 from apps.datasets.descriptions import describe
 from apps.datasets.filtersets import BatchFilterSet, DatasetFilterSet, NamedFilterSet
 from apps.datasets.models import Batch, Dataset, Schema
@@ -22,6 +23,7 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Context, Needs, SandboxView, Tab, path_to
 from apps.portal.batches import batch_list, with_runs
 from apps.portal.charts import Chart
+from apps.portal.confirming import Confirm
 from apps.portal.forms import NameForm
 from apps.portal.grids import Grid
 from apps.portal.lists import ListView
@@ -194,6 +196,32 @@ class EditDataset(DatasetView):
                 describe(dataset, given["name"], given["description"], actor=self.actor)
                 return self.go("dataset", dataset, saying="The dataset is saved.")
         return self.page(form=form)
+
+
+class DeleteDataset(DatasetView, Confirm):
+    get_needs = post_needs = (Permission.MANAGE_DATASETS,)
+
+    def question(self) -> str:
+        return f"Delete the dataset {self.dataset}?"
+
+    def consequence(self) -> str:
+        return (
+            f"Its rows ({self.dataset.table.rows:,}), failed rows, batches and counts are erased. "
+            "Its schema stays. This cannot be undone."
+        )
+
+    def refusal(self) -> str:
+        return deletion.deletion_refusal(self.dataset)
+
+    def name_to_type(self) -> str:
+        return self.dataset.name
+
+    def way_back(self) -> str:
+        return path_to(self.sandbox, "dataset", self.dataset)
+
+    def perform(self) -> HttpResponse:
+        deletion.delete_dataset(self.dataset, actor=self.actor)
+        return self.go("datasets", saying=f"{self.dataset} is deleted.")
 
 
 class Download(DatasetView):

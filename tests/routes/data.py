@@ -6,6 +6,7 @@ VIEWER = {
     "portal:dataset": READS,
     "portal:dataset-batches": READS,
     "portal:dataset-dataflows": READS,
+    "portal:dataset-delete": NOTHING,
     "portal:dataset-download": READS,
     "portal:dataset-edit": NOTHING,
     "portal:dataset-size": READS,

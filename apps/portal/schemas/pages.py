@@ -217,8 +217,7 @@ class DeleteSchema(ManagesSchema, Confirm):
         return f"Delete the schema {self.schema}?"
 
     def refusal(self) -> str:
-        dataset = self.schema.datasets.first()
-        return f"The dataset {dataset} uses this schema, so it has to stay." if dataset else ""
+        return schemas.deletion_refusal(self.schema)
 
     def way_back(self) -> str:
         return path_to(self.sandbox, "schema", self.schema)

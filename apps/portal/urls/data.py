@@ -16,6 +16,7 @@ IN_SANDBOX = (
     ("datasets/<slug:dataset>/size/", datasets.DatasetSize, "dataset-size"),
     ("datasets/<slug:dataset>/dataflows/", datasets.DatasetDataflows, "dataset-dataflows"),
     ("datasets/<slug:dataset>/edit/", datasets.EditDataset, "dataset-edit"),
+    ("datasets/<slug:dataset>/delete/", datasets.DeleteDataset, "dataset-delete"),
     ("datasets/<slug:dataset>/download/", datasets.Download, "dataset-download"),
     ("batches/<slug:batch>/", batches.BatchPage, "batch"),
     ("batches/<slug:batch>/revert/", batches.Revert, "batch-revert"),

@@ -1,7 +1,7 @@
 """Writes a table's records as JSON lines, CSV or Parquet, a batch at a time and exactly."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, Literal
 
@@ -26,12 +26,29 @@ def export(
     spreadsheet: bool = False,
 ) -> None:
     """`spreadsheet` puts an apostrophe before CSV text that a spreadsheet would run."""
+    for chunk in export_chunks(batches, root, format, spreadsheet=spreadsheet):
+        out.write(chunk)
+
+
+def export_chunks(
+    batches: Iterable[pa.RecordBatch],
+    root: Field,
+    format: ExportFormat,
+    *,
+    spreadsheet: bool = False,
+) -> Iterator[bytes]:
     names = [child.name for child in root.children]
     batches = (batch.select(names) for batch in batches if batch.num_rows)
     if format == "parquet":
+        # The writer counts its own offsets, so the buffer can be emptied under it.
+        out = io.BytesIO()
         with pq.ParquetWriter(out, root.arrow_schema, compression="zstd") as writer:
             for batch in batches:
                 writer.write_batch(batch)
+                yield out.getvalue()
+                out.seek(0)
+                out.truncate()
+        yield out.getvalue()
         return
 
     def spell(batch: pa.RecordBatch) -> bytes:
@@ -41,10 +58,9 @@ def export(
         return bytes(json_text(rows.to_struct()).str.join("\n").cast(pl.Binary).item() + b"\n")
 
     if format == "csv":
-        out.write(export_cells([pl.Series([name]) for name in names], spreadsheet))
+        yield export_cells([pl.Series([name]) for name in names], spreadsheet)
     with ThreadPoolExecutor(THREADS) as pool:
-        for lines in ahead(pool, spell, batches):
-            out.write(lines)
+        yield from ahead(pool, spell, batches)
 
 
 def records(batch: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -10,9 +10,9 @@ _LOWER = ("minimum", "exclusive_minimum", "min_length")
 _UPPER = ("maximum", "exclusive_maximum", "max_length")
 
 
-def check_change(old: Field, new: Field) -> None:
+def check_change(old: Field, new: Field, because: str = "holds data") -> None:
     if refusals := list(_refusals(old, new, ())):
-        raise DefinitionError(f"This schema holds data, so {'; '.join(refusals[:10])}.")
+        raise DefinitionError(f"This schema {because}, so {'; '.join(refusals[:10])}.")
 
 
 def _refusals(old: Field, new: Field, path: Path) -> Iterator[str]:

@@ -9,7 +9,10 @@ from forebay.engine.schema.standard import STANDARD
 
 Node = dict[str, Any]
 
-_ANNOTATIONS = ("title", "description", "$id", "$schema", "$comment", "examples", "default")
+_ANNOTATIONS = (
+    *("title", "description", "$id", "$schema", "$comment", "examples", "default"),
+    "meta:intendedToExtend",
+)
 
 
 def flatten(document: object, library: Mapping[str, Node] | None = None) -> Node:
@@ -17,6 +20,17 @@ def flatten(document: object, library: Mapping[str, Node] | None = None) -> Node
     if not isinstance(document, dict):
         raise DefinitionError("A schema must be a JSON object.")
     return _Resolver({**(library or {}), **STANDARD}).resolve(document, document, (), 0)
+
+
+def extended(definition: Node, library: Mapping[str, Node]) -> list[str]:
+    """The class, behaviour and field groups of a definition that `flatten` accepts."""
+    found = []
+    reference = str(definition.get("$ref"))
+    if shared := STANDARD.get(reference) or library.get(reference):
+        found += [reference, *extended(shared, library)]
+    for part in definition.get("allOf", []):
+        found += extended(part, library)
+    return list(dict.fromkeys(found))
 
 
 class _Resolver:

@@ -57,7 +57,7 @@ def _field(node: Node, path: Path) -> Field:
     for keyword in _UNENFORCED:
         if node.get(keyword):
             raise _refusal(path, f'Forebay cannot enforce "{keyword}"; remove it')
-    field = Field(path[-1] if path else "", _kind(node, path))
+    field = Field(path[-1] if path else "", kind_of(node, path))
     if field.kind is Kind.OBJECT:
         return replace(field, children=_children(node, path))
     if field.kind is Kind.MAP:
@@ -79,7 +79,7 @@ def _field(node: Node, path: Path) -> Field:
     return replace(field, enum=_enum(field.kind, node, path))
 
 
-def _kind(node: Node, path: Path) -> Kind:
+def kind_of(node: Node, path: Path) -> Kind:
     declared = node.get("type") or _implied_type(node)
     if isinstance(declared, list):
         # Null equals absent, so ["string", "null"] is a string.

@@ -81,3 +81,7 @@ FIELD_GROUPS: dict[str, Node] = {
 }
 
 STANDARD = BEHAVIOURS | CLASSES | FIELD_GROUPS
+
+
+def is_class(reference: str) -> bool:
+    return reference in CLASSES or reference.split("/")[-2] == "classes"

@@ -1,0 +1,84 @@
+"""Deletes a dataset. It is gone at the commit, and a job then erases its files."""
+
+from dataclasses import dataclass, field
+
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+
+from apps.datasets.compaction import CompactDataset
+from apps.datasets.installation import writable_lake
+from apps.datasets.models import BatchInput, DataFile, Dataset, StagingFolder, Table
+from apps.datasets.retention import ExpireRows
+from apps.datasets.tables import commit, folder_of
+from apps.jobs.events import Event
+from apps.jobs.kinds import JobKind
+from apps.jobs.lease import Lease
+from apps.jobs.models import Job
+from apps.jobs.services import cancel, enqueue
+from apps.orgs.actors import Actor
+from apps.orgs.audit import log_change
+from apps.orgs.permissions import Permission
+
+
+@dataclass(frozen=True)
+class Objections:
+    """Listeners add why the dataset has to stay."""
+
+    dataset: Dataset
+    reasons: list[str] = field(default_factory=list)
+
+
+deletion_proposed: Event[Objections] = Event()
+# Listeners delete their own rows that refer to it.
+dataset_deleting: Event[Dataset] = Event()
+
+
+def deletion_refusal(dataset: Dataset) -> str:
+    objections = Objections(dataset)
+    deletion_proposed.publish(objections)
+    if batch := dataset.batches.filter(completed_at=None).only("public_id", "dataset").first():
+        objections.reasons.append(f"The batch {batch} is open. Abort it, or wait for its end.")
+    return next(iter(objections.reasons), "")
+
+
+def delete_dataset(dataset: Dataset, *, actor: Actor) -> None:
+    """With its records, failed rows and batches. Its schema stays."""
+    actor.require(Permission.MANAGE_DATASETS, dataset.sandbox)
+    with commit():
+        # The lock keeps a new batch or target from referring to it meanwhile.
+        if not (found := Dataset.objects.select_for_update().filter(pk=dataset.pk).first()):
+            return
+        if refusal := deletion_refusal(found):
+            raise ValidationError(refusal, code="conflict")
+        tables = [found.table, found.quarantine, found.warned]
+        log_change(actor, "Delete", found, f"Rows removed: {found.table.rows:,}")
+        rewrites = Job.objects.filter(kind__in=[CompactDataset.name, ExpireRows.name])
+        for job in rewrites.filter(subject_id=found.pk, state__in=Job.PENDING):
+            cancel(job.pk)
+        dataset_deleting.publish(found)
+        _erase_later(found)
+        DataFile.objects.filter(Q(table__in=tables) | Q(batch__in=found.batches.all())).delete()
+        BatchInput.objects.filter(batch__dataset=found).only("pk").delete()
+        found.batches.update(replays=None)
+        found.batches.only("pk", "dataset").delete()
+        found.delete()
+        Table.objects.filter(pk__in=[table.pk for table in tables]).delete()
+
+
+def _erase_later(dataset: Dataset) -> None:
+    # Every file of its batches is in this folder. No attempt has that lease, so the sweeper
+    # takes the folder if the job cannot.
+    job = enqueue(EraseDataset, dataset.pk, sandbox_id=dataset.sandbox_id)
+    key = folder_of(dataset.table)
+    StagingFolder.objects.create(sandbox=dataset.sandbox, key=key, job=job, lease="deleted")
+
+
+class EraseDataset(JobKind):
+    name = "datasets.erase"
+    backoff = (1, 5, 30, 120)
+    is_errand = True
+
+    def run(self, lease: Lease) -> None:
+        for folder in StagingFolder.objects.filter(job=lease.job):
+            writable_lake().delete_folder(folder.key)
+            folder.delete()
