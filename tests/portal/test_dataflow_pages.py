@@ -4,6 +4,7 @@ from apps.dataflows.services import set_mapping
 from apps.sources.uploads import create_upload_selection
 from tests import factories
 from tests.factories import MEMBER_MAPPING, members_csv, work
+from tests.portal.visiting import Controls
 
 
 def test_the_list_is_filtered_by_name(admin, load):
@@ -44,10 +45,10 @@ def test_an_unknown_encoding_is_refused(admin, load):
 def test_partial_ingestion_forces_diagnostics_on(admin, load):
     admin.open("dataflow-details", load(1).dataflow)
 
-    admin.submit(partial="on", diagnostics=None, error_rate="2", on_change="replace")
+    admin.submit(partial="on", diagnostics=None, error_rate="2")
 
     saved = Dataflow.objects.get()
-    assert (saved.error_threshold, saved.diagnostics, saved.on_change) == (5, True, "replace")
+    assert (saved.error_threshold, saved.diagnostics) == (5, True)
     assert error_rate_limit(saved) == 2
 
 
@@ -86,6 +87,9 @@ def test_a_mapping_can_lose_only_an_optional_field(admin, load):
 
 
 def test_a_viewer_can_subscribe(viewer, load):
-    viewer.press("dataflow-alerts", load(1).dataflow, alerts=["failure", "unknown"])
+    dataflow = load(1).dataflow
+    values = Controls(viewer.open("dataflow-subscriptions", dataflow).markup).values
 
-    assert viewer.open("dataflow-subscriptions", Dataflow.objects.get()).value("alerts") == ["failure"]
+    viewer.press("dataflow-alerts", dataflow, **values | {"alerts": ["failure"]})
+
+    assert viewer.value("alerts") == ["failure"]

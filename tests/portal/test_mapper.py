@@ -7,7 +7,7 @@ from apps.dataflows.models import Dataflow
 from apps.dataflows.services import set_mapping
 from tests import factories
 from tests.factories import MEMBER_MAPPING, MEMBER_SCHEMA, members_csv, stored
-from tests.portal.visiting import extras, finish, to_mapping
+from tests.portal.visiting import Controls, extras, finish, to_mapping
 
 TEXT = {"type": "string"}
 ITEMS = {"type": "array", "items": {"type": "object", "properties": {"sku": TEXT}}}
@@ -141,3 +141,31 @@ def test_a_field_that_is_hashed_in_any_way_starts_hashed_in_a_new_dataflow(admin
     to_mapping(admin, members_csv(1), target="dataset", dataset=dataset.public_id)
 
     assert admin.value("Hash emailHash") == ["on"]
+
+
+def test_an_unmapped_required_field_is_called_out_and_the_rest_is_previewed(admin):
+    person = {"type": "object", "required": ["key"], "properties": {"key": TEXT, "city": TEXT}}
+    schema = {"required": ["code"], "properties": {"code": TEXT, "person": person, "tier": TEXT}}
+
+    to_mapping(admin, members_csv(1), target="paste", definition=json.dumps(schema))
+    assert "The schema requires code , which" in admin.text
+    assert admin.text.count("Needs a source") == 1
+
+    line = ("person.city", "EXPRESSION", "upper(tier)", "")
+    admin.submit(preview=1, **extras(line))
+    assert "requires code , person.key , which" in admin.text
+    assert "Gives GOLD" in admin.text
+    assert admin.submit().path.endswith("/mapping/")
+
+
+def test_a_live_preview_knows_each_line_by_its_place(admin):
+    to_mapping(admin, members_csv(1, 1))
+    lines = extras(("", "EXPRESSION", "", ""), ("twice", "EXPRESSION", "points * 2", "long"))
+    values = Controls(admin.markup).values | lines | {"preview": 1}
+
+    changes = admin.client.post(admin.path, values, headers={"HX-Request": "true"}).text
+
+    assert "<form" not in changes
+    assert 'id="about-extra-1"' not in changes
+    assert "Gives 2" in (second := changes.partition('id="about-extra-2"')[2])
+    assert "In 1 of the first 2 rows" in second

@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 
 from apps.dataflows.runs import start_run
 from apps.orgs.models import AuditEntry
 from forebay.connectors.base import SourceError
-from tests.factories import work
+from tests.factories import MEMBER_MAPPING, skip_backoff, work
 
 
 def lines(visitor):
@@ -89,3 +90,47 @@ def test_a_run_that_waits_for_another_attempt_says_why(admin, load, monkeypatch)
 
     assert "Attempt 1 of 7 failed" in admin.open("run", run).text
     assert "The store is busy." in admin.text
+    assert "The next is at" in admin.text
+
+    monkeypatch.undo()
+    skip_backoff()
+    work()
+
+    attempts = admin.reload().text.partition("Next attempt")[2]
+    assert re.match(r" 1 \S+ \S+ The store is busy. \d\d:\S+ 2 \S+ \S+ Success —", attempts)
+
+
+def test_a_run_is_cancelled_and_then_retried(admin, viewer, load):
+    run = start_run(load(1).dataflow, actor=admin.actor)
+    assert "Cancel the run" not in viewer.open("run", run).text
+
+    assert "It was cancelled, and nothing was stored" in admin.press("run-cancel", run).text
+    assert "already ended" in admin.press("run-cancel", run).text
+    assert f"Started by {admin.actor.user}, as a retry of" in admin.press("run-retry", run).text
+    assert "It was tried again on" in admin.open("run", run).text
+
+
+def test_failed_rows_and_warnings_have_a_tab_each(admin, load):
+    tier = {"sourceType": "EXPRESSION", "source": 'id == "m1" ? 1 / 0 : tier'}
+    mapping = [*MEMBER_MAPPING[:2], MEMBER_MAPPING[2] | tier, MEMBER_MAPPING[3]]
+    run = load(3, 2, mapping=mapping, error_threshold=50, allows_warnings=True)
+
+    assert "Failed (2) Warnings (1) Errors" in admin.open("run", run).text
+    assert "Rows with warnings" not in admin.text
+    assert "Rows with warnings" in admin.open("run-warnings", run).text
+    assert "Download failed rows" not in admin.text
+
+
+def test_runs_are_filtered(admin, load):
+    good, partial, bad = load(1, name="Kelp"), load(1, 1, error_threshold=50), load(1, 1)
+
+    for query, expected in [
+        ({"status": ""}, [bad, partial, good]),
+        ({"status": ["failed", "queued"]}, [bad]),
+        ({"failures": "on"}, [bad, partial]),
+        ({"search": "kelp"}, [good]),
+        ({"search": partial.public_id}, [partial]),
+        ({"dataflow": bad.dataflow.public_id}, [bad]),
+        ({"period": "custom", "since": "2020-01-01", "until": "2020-01-02"}, []),
+    ]:
+        assert admin.open("runs", **query).response.context["rows"] == expected, query

@@ -19,6 +19,7 @@ _TRIGGERS: dict[str, str] = {
     Run.Trigger.SCHEDULE: "Scheduled",
     Run.Trigger.COMMAND: "Command",
     Run.Trigger.RETRY: "Retry",
+    Run.Trigger.STREAM: "Stream",
 }
 
 
