@@ -72,12 +72,14 @@ class IdentityField(Resource):
             models.UniqueConstraint(
                 fields=["schema", "path"],
                 name="one_identity_a_field",
+                violation_error_code="conflict",
                 violation_error_message="This field is already an identity.",
             ),
             models.UniqueConstraint(
                 fields=["schema"],
                 condition=models.Q(is_primary=True),
                 name="one_primary_identity",
+                violation_error_code="conflict",
                 violation_error_message="A schema has only one primary identity.",
             ),
         ]
