@@ -1,7 +1,18 @@
 """Catalog."""
 
-from django.urls import URLPattern
+from apps.api import catalog_batches, datasets
+from apps.api.routing import route
 
 BASE = "/data/foundation/catalog"
+ONE = BASE + "/dataSets/{dataset}"
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    route("datasets", BASE + "/dataSets", datasets.Datasets),
+    route("dataset", ONE, datasets.OneDataset),
+    route("dataset-v2", BASE + "/v2/dataSets/{dataset}", datasets.DatasetChange),
+    route("dataset-records", ONE + "/records", datasets.DatasetRecords),
+    route("dataset-expiring", ONE + "/expiringRows", datasets.ExpiringRows),
+    route("catalog-batches", BASE + "/batches", catalog_batches.CatalogBatches),
+    route("catalog-batch", BASE + "/batches/{batch}", catalog_batches.CatalogBatch),
+    route("last-batches", BASE + "/lastBatches", catalog_batches.LastBatches),
+]
