@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from apps.api.wire import Common
+from apps.api.wire import Common, Json
 
 
 class Spec(TypedDict):
@@ -23,16 +23,25 @@ class ScheduleParams(TypedDict, total=False):
 class FlowOptions(TypedDict):
     partialIngestionPercent: NotRequired[float | None]
     errorDiagnosticsEnabled: bool
+    writeMode: str
+    allowWarnings: bool
+    addNewColumns: bool
+    onChange: NotRequired[str]
+    rowFilter: NotRequired[str]
+    lookBackSeconds: NotRequired[int]
+    reconcile: NotRequired[bool]
+    removeDeleted: NotRequired[bool]
 
 
-class MappingParams(TypedDict):
+class TransformationParams(TypedDict, total=False):
     mappingId: str
     mappingVersion: int
+    deltaColumn: dict[str, str]
 
 
 class Transformation(TypedDict):
     name: str
-    params: MappingParams
+    params: TransformationParams
 
 
 class ConnectionRef(TypedDict):
@@ -68,7 +77,10 @@ class Flow(Common):
     sourceConnectionIds: list[str]
     targetConnectionIds: list[str]
     transformations: list[Transformation]
-    scheduleParams: ScheduleParams
+    scheduleParams: NotRequired[ScheduleParams | None]
+    sourceFormat: Json
+    tags: list[str]
+    disabledReason: NotRequired[str | None]
     options: FlowOptions
     runs: str
     inheritedAttributes: InheritedAttributes
@@ -100,6 +112,7 @@ class RecordSummary(TypedDict):
 
 class Diagnostics(TypedDict, total=False):
     manifest: dict[str, str]
+    manifests: dict[str, dict[str, str]]
     errors: list[RunError]
     warnings: list[RunError]
 
@@ -147,8 +160,31 @@ class Activity(RunMetrics):
     targetInfo: NotRequired[list[ActivityEnd] | None]
 
 
-class FlowRun(Common):
+class Drift(TypedDict):
+    newColumns: list[str]
+    vanishedColumns: list[str]
+    addedColumns: list[str]
+    retypedFields: dict[str, str]
+
+
+class Findings(TypedDict):
+    counts: dict[str, int]
+    drift: Drift
+
+
+class RunAttempt(Times):
+    number: int
+    cause: NotRequired[str | None]
+    nextAttemptAtUTC: NotRequired[int | None]
+
+
+class FlowRun(Common, Findings):
     flowId: str
+    kind: str
+    trigger: str
+    retryOf: NotRequired[str | None]
+    blockedBy: list[str]
+    attempts: list[RunAttempt]
     flowSpec: Spec
     metrics: RunMetrics
     activities: list[Activity]

@@ -1,6 +1,7 @@
 """Making a dataflow in one step, from a selection, a target and a mapping that already exist."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -12,6 +13,7 @@ from apps.dataflows.models import Dataflow, MappingVersion, Target
 from apps.dataflows.origins import copy_of
 from apps.dataflows.schedules import clear_schedule, set_schedule
 from apps.dataflows.services import create_draft, pin_mapping, publish, set_tags, update_dataflow
+from apps.datasets.schemas import refusals
 from apps.orgs.actors import Actor
 from apps.orgs.audit import save_change
 from apps.orgs.permissions import Permission
@@ -39,7 +41,8 @@ def assemble(
     actor.require(Permission.MANAGE_SOURCES, origin.sandbox)
     if origin.is_upload:
         raise ValidationError({"selection": "Uploads belong to one dataflow. Use a batch."})
-    columns = _columns(origin, actor) if origin.is_table else None
+    with filed_under("selection"):
+        columns = _columns(origin, actor) if origin.is_table else None
     filters = list(filter(None, (origin.row_filter, settings.get("row_filter"))))
     row_filter = " and ".join(f"({each})" if filters[1:] else each for each in filters)
     with transaction.atomic():
@@ -58,10 +61,8 @@ def assemble(
         rules = version or by_name(target.dataset.schema.root, columns)
         if not rules:
             raise ValidationError({"mapping": NO_MATCH})
-        try:
+        with filed_under("mapping"):
             publish(dataflow, target, rules, columns=columns, automatic=not version, actor=actor)
-        except ValidationError as error:
-            raise ValidationError({"mapping": error.messages}) from error
         if settings.get("schedule"):
             begin(dataflow, actor=actor)
     return dataflow
@@ -80,20 +81,36 @@ def configure(
     """
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     rest = dict(changes)
-    if "tags" in rest:
-        set_tags(dataflow, rest.pop("tags"), actor=actor)
-    if zone := rest.pop("source_zone", ""):
-        _set_zone(dataflow.selection, zone, actor)
-    if loading := {name: rest.pop(name) for name in increments.SETTINGS if name in rest}:
-        increments.set_loading(dataflow, actor=actor, **loading)
-    if version := rest.pop("mapping", None):
-        pin_mapping(dataflow, version, actor=actor)
-    if "schedule" in rest:
-        if schedule := rest.pop("schedule"):
+    with filed_under("tags"):
+        set_tags(dataflow, rest.pop("tags", dataflow.tags), actor=actor)
+    with filed_under("source_zone"):
+        if zone := rest.pop("source_zone", ""):
+            _set_zone(dataflow.selection, zone, actor)
+    with filed_under("delta_column"):
+        if loading := {name: rest.pop(name) for name in increments.SETTINGS if name in rest}:
+            increments.set_loading(dataflow, actor=actor, **loading)
+    with filed_under("mapping"):
+        if version := rest.pop("mapping", None):
+            pin_mapping(dataflow, version, actor=actor)
+    with filed_under("schedule"):
+        if schedule := rest.pop("schedule", None):
             set_schedule(dataflow, actor=actor, **schedule)
-        else:
+        elif "schedule" in changes:
             clear_schedule(dataflow, actor=actor)
-    update_dataflow(dataflow, columns=columns, actor=actor, **rest)
+    with filed_under("row_filter"):
+        update_dataflow(dataflow, columns=columns, actor=actor, **rest)
+
+
+@contextmanager
+def filed_under(field: str) -> Iterator[None]:
+    """Gives that field to the refusals that name none."""
+    try:
+        with refusals():
+            yield
+    except ValidationError as error:
+        if hasattr(error, "error_dict"):
+            raise
+        raise ValidationError({field: error}) from error
 
 
 def _columns(selection: Selection, actor: Actor) -> list[str]:

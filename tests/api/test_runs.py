@@ -33,7 +33,13 @@ def test_flows_are_listed_with_their_last_run_and_without_drafts(get, world):
     [flow] = get(f"{BASE}/flows/").json()["items"]
 
     assert (flow["id"], flow["state"]) == (world.dataflow.public_id, "enabled")
-    assert flow["options"] == {"partialIngestionPercent": 10, "errorDiagnosticsEnabled": True}
+    assert flow["options"] == {
+        "partialIngestionPercent": 10,
+        "errorDiagnosticsEnabled": True,
+        "writeMode": "incremental",
+        "allowWarnings": True,
+        "addNewColumns": False,
+    }
     assert flow["lastRunDetails"]["state"] == "failed"
     assert get(f"{BASE}/flows/{flow['id']}").json() == {"items": [flow]}
     assert ids(get(BASE + flow["runs"])) == [world.failed_run.public_id, world.run.public_id]
