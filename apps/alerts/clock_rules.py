@@ -24,6 +24,7 @@ from apps.datasets.models import Dataset
 from apps.datasets.models.batches import DIAGNOSTICS_LIFETIME
 from apps.datasets.replays import open_files
 from apps.jobs.models import Job
+from apps.monitoring.models import Pulse
 from apps.orgs.actors import inside
 from apps.orgs.models import Sandbox
 from apps.streams.models import Stream
@@ -107,13 +108,18 @@ class Check:
                 for rule, rows in counts.items()
                 if self._is_new(run.dataflow_id, rule)
             ):
-                with self._alarms(run.dataflow_id) as alarms:
-                    judge_open_hour(alarms, run)
+                with transaction.atomic():
+                    if hours.filter(pk=run.pk).select_for_update(no_key=True).first():
+                        judge_open_hour(Alarms(self.sandbox, run.dataflow), run)
 
     def _silences(self) -> None:
         for dataflow_id, summary in silent_dataflows(self.tuning, self.now, self._is_watched):
-            with self._alarms(dataflow_id) as alarms:
-                alarms.report(Rule.NO_DATA, summary)
+            with transaction.atomic():
+                # Locked, and asked again, since a run may have ended meanwhile.
+                pulses = Pulse.objects.filter(dataflow=dataflow_id, failed_run=None)
+                still = pulses.exclude(arrived_at__gte=self.now).select_for_update(no_key=True)
+                if pulse := still.first():
+                    Alarms(self.sandbox, pulse.dataflow).report(Rule.NO_DATA, summary)
         quiet = Dataflow.objects.filter(
             pk__in=open_incidents().filter(rule=Rule.NO_DATA).values("dataflow")
         )

@@ -110,8 +110,9 @@ def test_night_with_no_scheduled_run_is_no_silence(dataflow, creator, hours, smt
 
 
 def test_new_dataflow_is_judged_by_its_schedule_only_if_data_always_came(
-    dataflow, sandbox, creator, hours, tmp_path
+    dataflow, sandbox, creator, hours, drop, tmp_path
 ):
+    drop()
     set_schedule(dataflow, "hour", interval=2, actor=creator)
     polling = make_dataflow(sandbox, tmp_path)
     set_schedule(polling, "hour", actor=creator)

@@ -153,7 +153,10 @@ def test_snooze_holds_back_new_incidents_until_it_ends(clock, load, smtp, creato
     minute()
     minute()
 
-    assert (subjects(smtp)[2:], Incident.objects.count()) == (["Run failed"], 3)
+    assert (subjects(smtp)[2:], Incident.objects.filter(rule="failure").count()) == (
+        ["Run failed"],
+        3,
+    )
 
 
 def test_history_is_forgotten_ninety_days_after_it_is_resolved(clock, load):
@@ -164,4 +167,4 @@ def test_history_is_forgotten_ninety_days_after_it_is_resolved(clock, load):
     enqueue(ForgetHistory, 0, sandbox_id=None)
     work()
 
-    assert Incident.objects.get().resolved_at is None
+    assert Incident.objects.get(rule="failure").resolved_at is None

@@ -179,6 +179,6 @@ def test_the_inbox_says_why_an_alert_was_not_sent(admin, viewer, load):
     run = load(1, 1, actor=admin.actor)
 
     assert "EMAIL_URL" in admin.open("alerts").text
-    assert "Not sent No mail server is set up." in admin.text
     assert run.portal_path in admin.markup
+    assert "Not sent No mail server is set up." in admin.open("alert-deliveries").text
     assert "No alerts for you" in viewer.open("alerts").text

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods
 
 from apps.alerts.channels import CHANNELS, PERSONAL
 from apps.alerts.models import Destination, Subscription
-from apps.alerts.rules import DESCRIPTIONS, EVENTS, PROBLEMS, Rule
+from apps.alerts.rules import PROBLEMS, Rule
 from apps.alerts.services import Recipient, Subject, set_subscriptions, subscriptions_of
 from apps.alerts.unsubscribing import Ticket
 from apps.dataflows.models import Dataflow
@@ -69,13 +69,6 @@ class SubscriptionForm(Form):
             del self.fields["channels"]
         elif recipient != me:
             self.fields["channels"].label = "Tell them by"
-
-    def groups(self) -> list[tuple[str, list[tuple[Rule, str, bool]]]]:
-        ticked = self["alerts"].value() or ()
-        return [
-            (title, [(rule, DESCRIPTIONS[rule], rule in ticked) for rule in rules])
-            for title, rules in (("Problems", PROBLEMS), ("Progress", EVENTS))
-        ]
 
     def save(self, actor: Actor) -> None:
         given = self.cleaned_data

@@ -1,9 +1,10 @@
 from typing import Any
 
-from django import template
+from django import forms, template
 
 from apps.alerts.channels import CHANNELS
 from apps.alerts.models import Incident
+from apps.alerts.rules import DESCRIPTIONS, EVENTS, PROBLEMS
 from apps.alerts.selectors import inbox
 from apps.dataflows.models import Dataflow
 from apps.portal.alerts.subscriptions import SubscriptionForm
@@ -25,6 +26,19 @@ def bell(context: template.Context) -> dict[str, Any]:
 def own_alerts(context: template.Context, dataflow: Dataflow) -> dict[str, Any]:
     """The inputs of a form that posts to `dataflow-alerts`."""
     return {"form": SubscriptionForm(None, dataflow, context["user"], me=context["user"])}
+
+
+@register.inclusion_tag("portal/alerts/ticks.html")
+def alert_ticks(bound: forms.BoundField | str, is_brief: bool = False) -> dict[str, Any]:
+    """A field whose choices are the rules. Shows nothing if the form has left it out."""
+    if isinstance(bound, str):
+        return {}
+    ticked = bound.value() or ()
+    groups = {
+        title: [(rule, DESCRIPTIONS[rule], rule in ticked) for rule in rules]
+        for title, rules in (("Problems", PROBLEMS), ("Progress", EVENTS))
+    }
+    return {"field": bound, "groups": groups, "is_brief": is_brief}
 
 
 @register.simple_tag

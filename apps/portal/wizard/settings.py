@@ -108,7 +108,7 @@ class SettingsForm(Form):
             del self.fields["on_change"]
         if actor.may(Permission.VIEW_ALERTS, dataflow.sandbox):
             own = dataflow.subscriptions.filter(user=actor.user).values_list("rule", flat=True)
-            self.initial = {**initial, "alerts": sorted(own)}
+            self.initial = {**initial, "alerts": sorted(set(own))}
         else:
             del self.fields["alerts"]
         if not actor.may(Permission.MANAGE_ALERTS, dataflow.sandbox):
