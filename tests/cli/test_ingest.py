@@ -139,7 +139,8 @@ def test_dry_run_leaves_no_trace_and_the_run_then_agrees(forebay, tmp_path, memb
 
     assert "There are: none" in forebay.run("export", "Members").stderr
     assert (dry["run"], dry["ingested"], dry["failed"], dry["skipped"]) == (None, 7, 2, 1)
-    assert ingest(forebay, tmp_path / "a.csv", *options) | {"run": None} == dry
+    records = {"inserted": 7, "updated": 0, "removed": 0}
+    assert ingest(forebay, tmp_path / "a.csv", *options) | {"run": None} == dry | records
     assert ingest(forebay, tmp_path / "a.csv", "--dry-run")["received"] == 0
 
 
