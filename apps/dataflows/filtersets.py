@@ -18,7 +18,8 @@ from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.models.runs import HAS_FAILURES
 from apps.datasets.filtersets import named
 
-Dataflows, Runs = QuerySet[Dataflow], QuerySet[Run]
+Dataflows = QuerySet[Dataflow]
+Runs = QuerySet[Run]
 
 NO_RUNS = "none"
 
@@ -121,7 +122,9 @@ class RunFilterSet(FilterSet):  # type: ignore[misc]
     def by_name(self, rows: Runs, name: str, text: str) -> Runs:
         if (same := Run.objects.filter(public_id=text.lower())).exists():
             return rows.filter(pk__in=same)
-        return rows.filter(dataflow__in=Dataflow.objects.filter(named(text)))
+        # Given a subquery, SQLite would read every run to learn that none matches.
+        found = list(Dataflow.objects.filter(named(text)).values_list("pk", flat=True))
+        return rows.filter(dataflow__in=found)
 
     def by_failures(self, rows: Runs, name: str, is_on: bool) -> Runs:
         return rows.filter(HAS_FAILURES) if is_on else rows

@@ -27,7 +27,7 @@ class Start(DataflowView):
     get_needs = post_needs = (Permission.MANAGE_SOURCES,)
     kind: ClassVar[str]
     form_class: ClassVar[type[Form]] = Form
-    options: ClassVar[dict[str, Any]] = {}
+    asks: ClassVar[dict[str, Any]] = {}
 
     def context(self) -> Context:
         refusal = refusals_of(self.dataflow)[self.kind]
@@ -37,7 +37,7 @@ class Start(DataflowView):
         form = self.form_class(self.request.POST)
         if form.is_valid() and not refusals_of(self.dataflow)[self.kind]:
             with form.reporting():
-                asked = self.options | form.cleaned_data
+                asked = self.asks | form.cleaned_data
                 return self.go("run", start_run(self.dataflow, actor=self.actor, **asked))
         return self.page(form=form)
 
@@ -59,8 +59,8 @@ class RunWindow(Start):
 
 
 class Resync(Start):
-    template, kind, options = "flows/resync", "resync", {"is_resync": True}
+    template, kind, asks = "flows/resync", "resync", {"is_resync": True}
 
 
 class Reconcile(Start):
-    template, kind, options = "flows/reconcile", "reconcile", {"is_reconciliation": True}
+    template, kind, asks = "flows/reconcile", "reconcile", {"is_reconciliation": True}
