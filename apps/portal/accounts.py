@@ -101,7 +101,7 @@ class EditAccount(AccountView):
     def form(self) -> AccountForm:
         data = self.request.POST.copy() if self.request.method == "POST" else None
         if data and data.get("trust"):
-            data["host_key"] = data["trust"]
+            data["host_key"] = self.request.POST.get("trust", "")
         return AccountForm(data, self.account, is_operator=self.actor.is_operator)
 
     def edited(self) -> object:

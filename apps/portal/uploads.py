@@ -11,7 +11,7 @@ from django.http import HttpRequest, UnreadablePostError
 NAME_HEADER = "X-File-Name"
 
 
-class StreamedFile(UploadedFile):
+class StreamedFile(UploadedFile):  # type: ignore[type-arg]
     """It is read only once a view has let its sender in, and only once."""
 
     def __init__(self, request: HttpRequest) -> None:

@@ -62,7 +62,7 @@ class TableLoadingForm(LoadingForm):
     )
     look_back = forms.IntegerField(
         label="Look-back (minutes)",
-        help_text="Each run reads this far back again, to catch late rows. None loads twice.",
+        help_text="Each run reads this far back again, to catch late rows. No row loads twice.",
         min_value=0,
         max_value=MAX_LOOK_BACK // MINUTE,
         required=False,

@@ -122,19 +122,23 @@ class ScheduleStep(ScheduledView):
 class EditSchedule(ScheduleView, EditStep):
     template, step = "wizard/edit_schedule", "schedule"
 
+    @property
+    def is_pushed(self) -> bool:
+        return self.dataflow.selection.is_upload or self.dataflow.selection.is_stream
+
     def edited(self) -> object:
-        if self.dataflow.selection.is_upload:
+        if self.is_pushed:
             return None
         return self.timing.initial, self.loading.initial, self.dataflow.selection.path
 
     def show(self) -> HttpResponse:
-        if self.dataflow.selection.is_upload:
+        if self.is_pushed:
             return self.page()
         # Someone has already chosen to watch only this file, if it recurs.
         return self.schedule_page(self.timing.initial["frequency"] == "once")
 
     def submit(self) -> HttpResponse:
-        if self.dataflow.selection.is_upload:
+        if self.is_pushed:
             return self.page()
         if "preview" not in self.request.POST:
             if stale := self.refuse_stale():
