@@ -45,7 +45,8 @@ class Position:
         bounds = {name: _parse_delta(stored[name]) for name in ("floor", "since")}
         marks = tuple((datetime.fromisoformat(at), value) for at, value in stored["marks"])
         lists = {name: tuple(each) for name, each in stored.items() if isinstance(each, list)}
-        return cls(**stored | bounds | lists | {"marks": marks})
+        parsed: dict[str, Any] = {**stored, **bounds, **lists, "marks": marks}
+        return cls(**parsed)
 
     def as_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
