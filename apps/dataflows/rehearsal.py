@@ -1,6 +1,7 @@
 """Carries out a dry run: the whole input is judged, and nothing is stored."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from apps.dataflows import execution
@@ -50,7 +51,8 @@ def _judge(
     progress = feed.metered(execution.reporter(report, touch, save))
     outcome, sample = dry_run(plan, dict(enumerate(inputs)), progress)
     feed.measure(report)
-    if not account_for(report, outcome, dataflow.error_threshold, plan.diagnostics):
+    threshold = Decimal(100) if dataflow.selection.is_stream else dataflow.error_threshold
+    if not account_for(report, outcome, threshold, plan.diagnostics):
         report.status = DryRun.Status.FAILED
     execution.note_drift(report, dataflow, plan, outcome)
     report.bytes_read = report.input_bytes

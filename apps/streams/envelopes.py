@@ -45,7 +45,8 @@ class Message:
     address: tuple[str, str] = ("", "")
 
 
-_ANY, _BATCH, _XDM, _HEADED = map(msgspec.json.Decoder, (msgspec.Raw, _Batch, _Xdm, _Headed))
+_ANY, _BATCH = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(_Batch)
+_XDM, _HEADED = msgspec.json.Decoder(_Xdm), msgspec.json.Decoder(_Headed)
 
 
 def split(body: bytes, *, batched: bool) -> list[bytes]:

@@ -20,6 +20,7 @@ from schemathesis.specs.openapi import checks
 from apps.api.document import document
 from apps.portal.middleware import POLICY
 from tests.api.calling import CALLS, database, leaves, replaced, send, undone
+from tests.routes.api import OPEN
 
 CHECKS = [
     checks.status_code_conformance,
@@ -58,7 +59,8 @@ def test_document_is_valid_has_every_route_and_gives_no_warning(client, capsys):
     assert not GENERATOR_STATS, capsys.readouterr().err
     validate_schema(served)
     ids = [each["operationId"] for path in served["paths"].values() for each in path.values()]
-    assert sorted(ids) == sorted([*FIRST_CALLS, "post-token"])
+    inlets = [f"post-{name}" for name in OPEN if "collect" in name]
+    assert sorted(ids) == sorted([*FIRST_CALLS, "post-token", *inlets])
 
 
 def test_page_works_under_the_portals_policy_with_nothing_from_elsewhere(server):

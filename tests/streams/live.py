@@ -126,7 +126,8 @@ class Sender:
 
             def go_on(line):
                 if is_over() or (only_again and not self.unanswered):
-                    return line.close()
+                    line.close()
+                    return
                 if not self.unanswered:
                     self.unanswered.append(self.count)
                     self.count += 1

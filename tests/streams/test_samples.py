@@ -3,14 +3,15 @@ import json
 import pytest
 from django.core.exceptions import ValidationError
 
-from apps.dataflows.drafts import finish_draft
+from apps.dataflows.drafts import finish_draft, try_draft
 from apps.dataflows.models import Dataflow
 from apps.datasets.models import Dataset, Schema
 from apps.sources.selections import preview_selection
 from apps.sources.surveys import Findings
 from apps.streams import drafts
 from apps.streams.inlets import create_inlet, inlet_id
-from tests.factories import operator, stored, work
+from forebay.engine.plan import Plan
+from tests.factories import MEMBER_MAPPING, MEMBER_SCHEMA, finished, operator, stored, work
 from tests.streams.sending import land_all, member, request
 
 
@@ -83,3 +84,13 @@ def test_listening_draft_copies_one_request_and_acknowledges_none(account):
 
     assert drafts.take_received_sample(draft, actor=operator())
     assert (statuses, previewed(draft)) == ([409] * 3, ["m2"])
+
+
+def test_dry_run_judges_the_sample(account):
+    sample = json.dumps([member(1), member(2, tier="tin")])
+    draft = drafts.draft_from_inlet(account, sample, actor=operator())
+    plan = Plan(MEMBER_SCHEMA, MEMBER_MAPPING, draft.selection.format)
+
+    report = finished(try_draft(draft, plan, settings={}, columns=[], actor=operator()))
+
+    assert (report.status, report.ingested, report.failed) == ("success", 1, 1)
