@@ -58,7 +58,7 @@ class WireBatch(TypedDict, total=False):
 
 def batch_rows() -> QuerySet[Batch]:
     """With all that `show_batch` reads."""
-    related = ("sandbox__organisation", "dataset", "replays", "run_link__run__dataflow")
+    related = ("sandbox__organisation", "dataset", "replays", "upload", "run_link__run__dataflow")
     plans = ("schema", "mapping", "replays__schema", "replays__mapping")
     return Batch.objects.select_related(*related).defer(*plans)
 
@@ -67,7 +67,9 @@ def show_batch(batch: Batch) -> WireBatch:
     related: list[RelatedObject] = [{"type": "dataSet", "id": batch.dataset.public_id}]
     if batch.replays:
         related.append({"type": "batch", "id": batch.replays.public_id})
-    tags = {}
+    tags, started = batch.tags, batch.created_at
+    if upload := getattr(batch, "upload", None):
+        started = upload.started_at or started
     if link := getattr(batch, "run_link", None):
         tags = {"flowId": [link.run.dataflow.public_id], "flowRunId": [link.run.public_id]}
     shown: WireBatch = {
@@ -101,7 +103,7 @@ def show_batch(batch: Batch) -> WireBatch:
         ],
         "created": millis(batch.created_at),
         "updated": millis(batch.updated_at),
-        "started": millis(batch.created_at),
+        "started": millis(started),
         "completed": millis(batch.completed_at),
         "version": f"1.0.{batch.revision - 1}",
     }

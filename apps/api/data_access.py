@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from typing import TypedDict
+from urllib.parse import quote
 
 from rest_framework.fields import BooleanField
 
@@ -16,8 +17,10 @@ from apps.api.views import SandboxEndpoint
 from apps.api.wire import link
 from apps.datasets import diagnostics
 from apps.datasets.models import Batch
+from apps.datasets.uploads.services import failed_input, is_uploaded
 from apps.orgs.permissions import Permission
 
+EXPORT = "/data/foundation/export"
 ROW_ERRORS, SAMPLES, INPUT_FILES = "row_errors", "row_error_samples.json", "input_files"
 ROW_WARNINGS = "row_warnings"
 _FILES = {
@@ -27,10 +30,11 @@ _FILES = {
 }
 _PATHS = f"Use {', '.join(_FILES)}, {SAMPLES} or a listed link."
 
+PathQuery = shape("PathQuery", {"path": Text(required=False, help_text="A listed file's name.")})
 MetaQuery = shape(
     "MetaQuery",
     {
-        "path": Text(help_text=_PATHS),
+        "path": Text(default="", help_text=_PATHS),
         "reveal": BooleanField(default=False, help_text="Show masked values. This is audited."),
     },
 )
@@ -43,10 +47,46 @@ class ListedFile(TypedDict):
 
 
 def meta_url(batch_id: str, path: str) -> str:
-    return link(f"/data/foundation/export/batches/{batch_id}/meta?path={path}")["href"]
+    return link(f"{EXPORT}/batches/{batch_id}/meta?path={path}")["href"]
 
 
-class BatchMeta(SandboxEndpoint):
+def listed_file(endpoint: str, name: str, length: int, folder: str = "") -> ListedFile:
+    own = link(f"{EXPORT}{endpoint}?path={quote(folder + name)}")
+    return {"name": name, "length": str(length), "_links": {"self": own}}
+
+
+class _Diagnostics(SandboxEndpoint):
+    def find(self, public_id: str) -> Batch:
+        batch = Batch.objects.get(public_id=public_id)
+        # A dataflow's paths and source rows belong to its source.
+        if not is_uploaded(batch):
+            self.actor.require(Permission.VIEW_SOURCES, self.sandbox)
+        return batch
+
+
+class FailedInputs(_Diagnostics):
+    @operation(
+        "List or download a failed batch's input files",
+        Permission.VIEW_DATASETS,
+        query=PathQuery,
+        listing=Listing(DATA),
+    )
+    def get(self, batch: str) -> DataPage[ListedFile] | Download:
+        """An uploaded file is kept for 7 days. Nothing in it is masked, so downloading it needs
+        the View Masked Values permission, and is audited.
+        """
+        found = self.find(batch)
+        if path := self.query.get("path"):
+            if not (file := failed_input(found, path, actor=self.actor)):
+                why = "Only the files of a failed upload are kept, and only for 7 days."
+                raise Refusal(404, f"path: There is no such file here. {why}")
+            return Download.of_file(file.open, file.size, path.rpartition("/")[2])
+        page = self.page(found.inputs.filter(batch__status=Batch.Status.FAILED))
+        endpoint = f"/batches/{batch}/failed"
+        return data_page(page, [listed_file(endpoint, each.path, each.size) for each in page.rows])
+
+
+class BatchMeta(_Diagnostics):
     @operation(
         "Read a batch's failed rows, warnings or input files",
         Permission.VIEW_DATASETS,
@@ -54,23 +94,22 @@ class BatchMeta(SandboxEndpoint):
         listing=Listing(DATA),
     )
     def get(self, batch: str) -> DataPage[ListedFile] | Download:
-        self.batch = Batch.objects.get(public_id=batch)
-        path = self.query["path"].strip("/")
-        if path in _FILES:
-            page = self.page(self._files(path))
+        self.batch = self.find(batch)
+        path, endpoint = self.query["path"].strip("/"), f"/batches/{batch}/meta"
+        if not path or path in _FILES:
+            folders = [listed_file(endpoint, name, 0) for name in _FILES]
+            page = self.page(self._files(endpoint, path) if path else folders)
             return data_page(page, page.rows)
         folder, _, name = path.partition("/")
         if path != SAMPLES and _FILES.get(folder) != name:
             raise Refusal(404, f"path: {_PATHS}")
         return Download.of_lines(lambda: self._content(folder, reveal=self.query["reveal"]))
 
-    def _files(self, folder: str) -> list[ListedFile]:
+    def _files(self, endpoint: str, folder: str) -> list[ListedFile]:
         # The file is made as it is sent, so its length is found by making it.
         if not (length := sum(map(len, self._content(folder, reveal=False)))):
             return []
-        name = _FILES[folder]
-        href = meta_url(self.batch.public_id, f"{folder}/{name}")
-        return [{"name": name, "length": str(length), "_links": {"self": {"href": href}}}]
+        return [listed_file(endpoint, _FILES[folder], length, f"{folder}/")]
 
     def _content(self, folder: str, *, reveal: bool) -> Iterator[bytes]:
         if folder == INPUT_FILES:

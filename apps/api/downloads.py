@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO, Self
 
@@ -27,13 +27,20 @@ class Download:
     name: str = ""
 
     @classmethod
-    def of_file(cls, open_file: Callable[[], IO[bytes]], size: int, name: str = "") -> Self:
+    def of_file(
+        cls, open_file: Callable[[], AbstractContextManager[IO[bytes]]], size: int, name: str = ""
+    ) -> Self:
         def read_from(start: int) -> Iterator[bytes]:
-            with closing(open_file()) as file:
+            with open_file() as file:
                 file.seek(start)
                 yield from iter(lambda: file.read(CHUNK), b"")
 
         return cls(read_from, BYTES, size, name)
+
+    @classmethod
+    def of_chunks(cls, make: Callable[[], Iterator[bytes]], size: int, name: str) -> Self:
+        """A file that is made as it is sent, the same each time."""
+        return cls(lambda start: _after(make(), start), BYTES, size, name)
 
     @classmethod
     def of_lines(cls, make: Callable[[], Iterator[bytes]]) -> Self:

@@ -9,6 +9,7 @@ from apps.datasets.installation import writable_lake
 from apps.datasets.models import DataFile, StagingFolder
 from apps.datasets.models.batches import DIAGNOSTICS_LIFETIME
 from apps.datasets.tables import READERS_GRACE, Change, apply, commit
+from apps.datasets.uploads import jobs  # noqa: F401
 from apps.jobs.kinds import JobKind
 from apps.jobs.lease import Lease
 from apps.jobs.scope import every_sandbox

@@ -1,20 +1,30 @@
 """One batch, reverting it, and what lists of batches share."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, ClassVar
 
 from django import forms
 from django.db.models import F, QuerySet
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse, StreamingHttpResponse
 
+from apps.dataflows.mapper_tags import replay_upload
 from apps.dataflows.models import RunBatch
+from apps.datasets import diagnostics
 from apps.datasets.models import Batch, Dataset
 from apps.datasets.revert import revert_batch, revert_refusal
+from apps.datasets.uploads.services import abort_batch, is_uploaded, open_rows
 from apps.orgs.permissions import Permission
-from apps.portal.base import Context, SandboxView
+from apps.portal.base import Action, Context, Needs, SandboxView, attachment
 from apps.portal.forms import Form
+from apps.portal.reports import row_grid
+from forebay.engine.corrections import MASK
+from forebay.engine.errors import Failure
 
 FILES_SHOWN = 100
+READS_ROWS = (Permission.VIEW_DATASETS,)
+REVEALS_ROWS = (*READS_ROWS, Permission.UNMASK)
 
 
 def batch_list() -> QuerySet[Batch]:
@@ -43,10 +53,18 @@ class BatchView(SandboxView):
     def batch(self) -> Batch:
         return self.find(Batch.objects.select_related("dataset"), "batch")
 
+    def failed_rows(self) -> Iterator[diagnostics.Row]:
+        """Only a POST reveals masked values, since revealing is audited."""
+        reveal = self.request.method == "POST"
+        return diagnostics.failed_rows(self.batch, reveal=reveal, actor=self.actor)
+
 
 class BatchPage(BatchView):
-    get_needs = (Permission.VIEW_DATASETS,)
+    get_needs, post_needs = READS_ROWS, REVEALS_ROWS
     template = "batch"
+
+    def submit(self) -> HttpResponse:
+        return self.page(is_revealed=True)
 
     def context(self) -> Context:
         batch = self.batch
@@ -57,7 +75,50 @@ class BatchPage(BatchView):
             # A dataflow's paths belong to its source.
             "files": (not link or self.may(Permission.VIEW_SOURCES))
             and batch.inputs.order_by("-rejected", "number")[:FILES_SHOWN],
-        }
+        } | (self._of_upload() if is_uploaded(batch) else {})
+
+    def _of_upload(self) -> Context:
+        """A dataflow's batch leaves these to its run's page."""
+        batch = self.batch
+        own = {"is_uploaded": True, "open_rows": open_rows(batch)}
+        if not batch.rejected:
+            return own
+        try:
+            found = list(islice(self.failed_rows(), diagnostics.PREVIEW_ROWS))
+        except Failure as failure:
+            return own | {"failure": failure.message}
+        grid = found and row_grid(found, batch.origin.input_files > 1)
+        return own | {"grid": grid, "is_masked": any(MASK in row.values() for row in found)}
+
+
+class FailedRows(BatchView):
+    get_needs, post_needs = READS_ROWS, REVEALS_ROWS
+
+    def respond(self) -> StreamingHttpResponse:
+        if not is_uploaded(self.batch):
+            self.actor.require(Permission.VIEW_SOURCES, self.sandbox)
+        if not diagnostics.has_failed_rows(self.batch):
+            raise Http404
+        lines, name = diagnostics.json_lines(self.failed_rows()), f"failed-rows-{self.batch}.jsonl"
+        return attachment(lines, name, "application/x-ndjson")
+
+
+class BatchAction(BatchView, Action):
+    post_needs: ClassVar[Needs] = (Permission.MANAGE_DATASETS,)
+
+    def back(self) -> HttpResponse:
+        return self.go("batch", self.batch)
+
+
+class Replay(BatchAction):
+    def perform(self) -> HttpResponse:
+        return self.go("batch", replay_upload(self.batch, actor=self.actor))
+
+
+class Abort(BatchAction):
+    def perform(self) -> HttpResponse:
+        abort_batch(self.batch, actor=self.actor)
+        return self.back()
 
 
 class RevertForm(Form):

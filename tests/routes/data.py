@@ -2,6 +2,9 @@ from tests.routes import NOTHING, READS
 
 VIEWER = {
     "portal:batch": READS,
+    "portal:batch-abort": NOTHING,
+    "portal:batch-failed-rows": READS,
+    "portal:batch-replay": NOTHING,
     "portal:batch-revert": NOTHING,
     "portal:dataset": READS,
     "portal:dataset-batches": READS,

@@ -1,7 +1,8 @@
 """Observability."""
 
-from django.urls import URLPattern
+from apps.api.metrics import Metrics
+from apps.api.routing import route
 
 BASE = "/data/infrastructure/observability/insights"
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [route("metrics", BASE + "/metrics", Metrics)]

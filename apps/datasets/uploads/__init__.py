@@ -1,0 +1,1 @@
+"""Batches that are uploaded, and so have no dataflow."""
