@@ -22,7 +22,7 @@ def test_streamed_messages_are_counted_in_a_run(aep, server, pytestconfig):
 
     single = ingestion.streamMessage(inlet, message(1), flowId=flow)
     invalid = ingestion.streamMessage(inlet, message(2, tier="tin"), syncValidation=True)
-    batch = ingestion.streamMessages(inlet, {"messages": [message(3), message(4, tier="tin"), {}]})
+    batch = ingestion.streamMessages(inlet, [message(3), message(4, tier="tin"), {}])
 
     assert (single["inletId"], invalid["status"]) == (inlet, 400)
     assert [each.get("statusCode") for each in batch["responses"]] == [None, None, 400]
