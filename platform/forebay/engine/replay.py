@@ -52,7 +52,7 @@ def replay_plan(today: Plan, original: Plan, unread: Collection[str]) -> Plan:
     ]
     for path in beyond(wanted, kept):
         name = fold(show_path(path))
-        may_be_absent = plan.format.kind == "json" or name in optional
+        may_be_absent = plan.format.kind == "json" or fold(".".join(path)) in optional
         overlaps = any(_within(name, other) or _within(other, name) for other in dropped)
         if overlaps or not may_be_absent or len(unread) >= MAX_UNREAD:
             lost.append(show_path(path))
