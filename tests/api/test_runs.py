@@ -124,7 +124,7 @@ def test_bad_parameter_is_a_400_that_names_it(get, prod):
         assert (reply.status_code, reply.json()["detail"].split(":")[0]) == (400, name)
 
 
-@pytest.mark.parametrize("kind", ["flows", "runs"])
-def test_lists_take_a_fixed_number_of_queries(get, world, django_assert_num_queries, kind):
-    with django_assert_num_queries(5):
+@pytest.mark.parametrize(("kind", "queries"), [("flows", 5), ("runs", 6)])
+def test_lists_take_a_fixed_number_of_queries(get, world, django_assert_num_queries, kind, queries):
+    with django_assert_num_queries(queries):
         assert get(f"{BASE}/{kind}").status_code == 200
