@@ -65,10 +65,11 @@ class Alarms:
             self._tell(incident, audience[lane], Kind.OPENED, incident.summary, incident.run)
 
     def add_to_sent(self, rule: str, summary: str) -> set[str]:
-        """Appends to what the rule's subscribers have just been sent, and says which those are."""
+        """Appends to a problem that the rule's subscribers were just sent. Returns their lanes."""
         if not self.tuning.is_on(self.dataflow_id, rule):
             return set()
-        lanes = self.sent.keys() & self.audience(rule).keys()
+        opened = {lane for lane, each in self.sent.items() if each.kind == Kind.OPENED}
+        lanes = opened & self.audience(rule).keys()
         for lane in lanes:
             self.sent[lane].summary += f" {summary}"
             self.sent[lane].save()

@@ -54,8 +54,8 @@ def judge_open_hour(alarms: Alarms, run: Run) -> None:
 
 
 def _judge_rates(alarms: Alarms, run: Run, *, may_resolve: bool = True) -> None:
-    limit = alarms.tuning.limit(run.dataflow_id, Rule.ERROR_RATE) or 0
-    if is_over_threshold(run, limit or None):
+    limit = alarms.tuning.limit(run.dataflow_id, Rule.ERROR_RATE) or Decimal(0)
+    if is_over_threshold(run, limit):
         # A failure says as much, so its rate is an incident only for those who do not hear of it.
         is_said = run.status == Run.Status.FAILED and Rule.FAILURE in alarms.open
         others = alarms.audience(Rule.ERROR_RATE).keys() - alarms.audience(Rule.FAILURE).keys()
@@ -65,14 +65,14 @@ def _judge_rates(alarms: Alarms, run: Run, *, may_resolve: bool = True) -> None:
         alarms.resolve(Rule.ERROR_RATE, f"A later run was within {percent(limit)}.", run)
     if not run.ingested:
         return
-    limit = alarms.tuning.limit(run.dataflow_id, Rule.WARNING_RATE) or 0
+    limit = alarms.tuning.limit(run.dataflow_id, Rule.WARNING_RATE) or Decimal(0)
     if run.warnings * 100 > limit * run.judged:
         alarms.report(Rule.WARNING_RATE, _share(run.warnings, run, "had warnings", limit), run)
     elif may_resolve:
         alarms.resolve(Rule.WARNING_RATE, f"A later run was within {percent(limit)}.", run)
 
 
-def _share(rows: int, run: Run, verb: str, limit: Decimal | int) -> str:
+def _share(rows: int, run: Run, verb: str, limit: Decimal) -> str:
     share = percent(100 * rows / max(run.judged, 1))
     return (
         f"{rows:,} of {run.judged:,} rows ({share}) {verb}, "

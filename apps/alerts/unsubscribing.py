@@ -36,7 +36,7 @@ class Ticket:
         except BadSignature:
             return None
         sandbox = Sandbox.objects.filter(pk=sandbox_id).first()
-        return sandbox and cls(sandbox, *rest)
+        return cls(sandbox, *rest) if sandbox else None
 
     def subscriptions(self) -> QuerySet[Subscription]:
         dataflow = Dataflow.objects.filter(pk=self.dataflow_id or 0).first()

@@ -112,6 +112,7 @@ class Subscriptions(AlertsView):
         found = (
             Subscription.objects.all() if manages else Subscription.objects.filter(user=self.user)
         )
+        found = found.exclude(dataflow__state=Dataflow.State.DRAFT)
         key = ("dataflow", "dataset", "user", "destination")
         firsts = found.values(*key).annotate(first=Min("pk")).values("first")
         order = (
