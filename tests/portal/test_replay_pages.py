@@ -80,7 +80,7 @@ def test_a_failed_run_has_nothing_open(admin, load):
 def test_reverting_a_replay_asks_nothing_and_opens_its_rows_again(admin, run):
     admin.open("dataflow-mapping", run.dataflow).submit({"Source for points": ""})
     ended(admin.press("run-replay", run))
-    assert "Replay Success" in admin.open("dataset-batches", run.dataflow.dataset).text
+    assert "Success Replay" in admin.open("dataset-batches", run.dataflow.dataset).text
 
     assert "source data" not in admin.open("batch-revert", Run.objects.latest("pk").batches[0]).text
     assert "The batch is reverted" in admin.submit().text
