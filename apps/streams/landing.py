@@ -50,7 +50,6 @@ stream_resumed: Event[Stream] = Event()
 MOST_BYTES, MOST_MESSAGES, MOST_PARCELS = 24 * 2**20, 150_000, 20_000
 PAUSE, PAUSE_AFTER_FAILURE = timedelta(seconds=1), timedelta(seconds=10)
 SPAN_SECONDS, HISTORY_SECONDS = 10, 3600
-_NOTHING = Removal({})
 
 
 @dataclass
@@ -187,10 +186,12 @@ def _settling(batch: Batch, outcome: Outcome, folder: str, lease: Lease) -> Iter
 
     def plan(into: str) -> Settlement:
         stored = list(table.live_files) if batch.key else []
-        return _without_undo(settle(batch, outcome, stored, _NOTHING, None, into, lease.touch))
+        return _without_undo(settle(batch, outcome, stored, Removal({}), None, into, lease.touch))
 
     if batch.key:
-        with rewriting(table, lease, folder, partial(basis_of, batch, _NOTHING), plan) as settled:
+        with rewriting(
+            table, lease, folder, partial(basis_of, batch, Removal({})), plan
+        ) as settled:
             yield settled
     else:
         settled = plan(folder)
