@@ -8,6 +8,7 @@ from django.forms.utils import pretty_name
 
 from apps.dataflows.models import Run
 
+COUNTS = ("received", "ingested", "failed", "skipped", "warnings")
 _TOP_ERRORS = 5
 
 
@@ -24,11 +25,10 @@ def when(moment: datetime) -> str:
 def facts_of(run: Run) -> dict[str, Any]:
     """Counts and reasons. A run's errors never quote a row."""
     errors = [each for each in (*run.errors, *run.warning_list) if each["description"] != run.cause]
-    names = ("received", "ingested", "failed", "skipped", "warnings")
     return {
         "id": run.public_id,
         "status": str(run.status),
-        "counts": {name: getattr(run, name) for name in names}
+        "counts": {name: getattr(run, name) for name in COUNTS}
         if run.has_ended or run.is_stream
         else {},
         "errors": [

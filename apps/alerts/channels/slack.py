@@ -30,7 +30,7 @@ class Slack(Channel):
     def prepare(self, delivery: Delivery) -> Callable[[], None]:
         assert delivery.destination
         facts = delivery.facts
-        counts = (f"{count:,} {name}" for name, count in facts.get("counts", {}).items() if count)
+        counts = (f"{count:,} {name}" for name, count in delivery.counts.items() if count)
         lines = [
             f"{_SYMBOLS[delivery.tone]} *{_inert(delivery.title)}* ({delivery.sandbox})",
             _inert(delivery.summary),

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from apps.alerts.models.subscriptions import Addressed
 from apps.alerts.rules import ENDS_SILENTLY, EVENTS, Rule
+from apps.alerts.wording import COUNTS
 from apps.dataflows.models import Dataflow, Run
 from apps.orgs.models import Resource, User
 from apps.orgs.models.tenants import new_uuid
@@ -102,6 +103,12 @@ class Delivery(Addressed):
 
     def __str__(self) -> str:
         return self.title
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """In the order to show them, which PostgreSQL's JSON does not keep."""
+        counts = self.facts.get("counts", {})
+        return {name: counts[name] for name in COUNTS if name in counts}
 
     @property
     def tone(self) -> str:
