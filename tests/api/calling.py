@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.urls import reverse
 
+from apps.datasets.installation import MARKER, get_lake
 from apps.orgs.actors import inside
 from apps.orgs.credentials import add_client, issue_token
 from tests.factories import operator
@@ -76,9 +77,16 @@ def replaced(request, place, value):
 
 @contextmanager
 def undone():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
+    """The lake's count of commits goes back with the database's, or nothing more is written."""
+    lake = get_lake()
+    marker = lake.size(MARKER) and lake.read(MARKER)
+    try:
+        with transaction.atomic():
+            yield
+            transaction.set_rollback(True)
+    finally:
+        if marker and marker != lake.read(MARKER):
+            lake.replace(MARKER, marker)
 
 
 def database():

@@ -46,7 +46,8 @@ def _worlds(django_db_setup, django_db_blocker, s3, tmp_path_factory):
 @pytest.fixture
 def worlds(_worlds, db):
     """Of a sandbox, another of its organisation, and another organisation. A module shares them."""
-    return _worlds
+    with undone():
+        yield _worlds
 
 
 @pytest.fixture(scope="session")
