@@ -1,4 +1,4 @@
-"""Catalog's view of batches."""
+"""Catalog's view of batches and their files."""
 
 from typing import TypedDict
 
@@ -7,12 +7,13 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from apps.api.batches import WireBatch, batch_rows, show_batch
 from apps.api.datasets import DATES, VIEW, Cut
 from apps.api.envelopes import catalog_page
-from apps.api.fields import Choice, Millis, Text, shape
+from apps.api.fields import Choice, Millis, Reference, Text, shape
 from apps.api.operations import operation
 from apps.api.paging import CATALOG, CATALOG_DATASETS, Listing
 from apps.api.properties import Condition, Property, filter_rows, whole
 from apps.api.views import SandboxEndpoint
-from apps.api.wire import present
+from apps.api.wire import millis, present
+from apps.datasets.batch_files import BatchFile, files_of, find_file
 from apps.datasets.models import Batch, Dataset
 
 _SPELLINGS = {"failure": "failed", "active": "success"}
@@ -32,6 +33,7 @@ BatchQuery = shape(
 LastQuery = shape(
     "LastBatchQuery", {"dataSetId": Text(required=False, help_text="Ids, with commas between.")}
 )
+FilesQuery = shape("DatasetFilesQuery", {"batchId": Reference(lambda _: Batch.objects.all())})
 LISTING = Listing(
     CATALOG,
     {
@@ -51,6 +53,26 @@ class LastBatch(TypedDict, total=False):
     lastBatchStatus: str | None
     lastSuccessfulBatchId: str | None
     lastFailedBatchId: str | None
+
+
+class DatasetFile(TypedDict):
+    batchId: str
+    dataSetViewId: str
+    created: int
+    updated: int
+    version: str
+
+
+def _file(file: BatchFile) -> DatasetFile:
+    batch = file.batch
+    landed = millis(batch.completed_at or batch.created_at)
+    return {
+        "batchId": batch.public_id,
+        "dataSetViewId": batch.dataset.public_id,
+        "created": landed,
+        "updated": landed,
+        "version": "1.0.0",
+    }
 
 
 def _datasets(ids: str) -> QuerySet[Dataset]:
@@ -112,3 +134,16 @@ class LastBatches(SandboxEndpoint):
             )
             for dataset, batch, status, succeeded, failed in found
         }
+
+
+class DatasetFiles(SandboxEndpoint):
+    @operation("List a batch's files", VIEW, query=FilesQuery, listing=Listing(CATALOG))
+    def get(self) -> dict[str, DatasetFile]:
+        page = self.page(files_of(self.query["batchId"], actor=self.actor))
+        return {file.public_id: _file(file) for file in page.rows}
+
+
+class OneDatasetFile(SandboxEndpoint):
+    @operation("Read about a file", VIEW)
+    def get(self, file: str) -> dict[str, DatasetFile]:
+        return {file: _file(find_file(file, actor=self.actor))}

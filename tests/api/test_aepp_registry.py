@@ -61,14 +61,14 @@ def test_field_groups_classes_and_schemas(aep):
 
     own = registry.createClass(title="Product", class_template=RECORD)
     products = registry.createSchema({"title": "Products", "allOf": [{"$ref": own["$id"]}]})
-    visits = registry.createExperienceEventSchema("Visits")
+    visits = registry.createExperienceEventSchema("Visits", [])
     assert ids(registry.getClasses()) == [own["$id"]] == [products["meta:class"]]
     assert ids(registry.getSchemas()) == ids([visits, products, schema])
     assert ids(registry.getSchemas(classFilter=EVENT)) == [visits["$id"]]
     counts = {"schemas": 3, "mixins": 1, "datatypes": 0, "classes": 1, "unions": 0}
     assert registry.getStats()["counts"] == counts
 
-    assert registry.deleteFieldGroup(group["$id"]) == 409
+    assert registry.deleteFieldGroup(group["$id"])["status"] == 409
     assert registry.deleteSchema(schema["$id"]) == 204
     assert registry.deleteFieldGroup(group["$id"]) == 204
     assert registry.getSchema(schema["$id"])["status"] == 404
@@ -92,16 +92,16 @@ def test_descriptors_and_the_union_tag(aep):
     assert registry.enableSchemaForRealTime(schema)["meta:immutableTags"] == ["union"]
     moved = made | {"xdm:sourceProperty": "/_id"}
     assert registry.putDescriptor(made["@id"], moved) == {"@id": made["@id"]}
-    assert registry.deleteDescriptor(made["@id"]) == 400
+    assert registry.deleteDescriptor(made["@id"])["status"] == 400
     assert registry.deleteDescriptor(other["@id"]) == 204
     [left] = registry.getSchema(schema, desc=True)["meta:descriptors"]
     assert left["xdm:sourceProperty"] == "/_id"
-    assert registry.deleteSchema(schema) == 409
+    assert registry.deleteSchema(schema)["status"] == 409
 
 
 def test_datasets(aep):
     registry, catalog = aep.service("schema.Schema"), aep.service("catalog.Catalog")
-    schema = registry.createExperienceEventSchema("Visits")["$id"]
+    schema = registry.createExperienceEventSchema("Visits", [])["$id"]
 
     made = [catalog.createDataSet(name=f"Visits {n}", schemaId=schema) for n in range(5)]
     dataset = made[0][0].removeprefix("@/dataSets/")
@@ -128,14 +128,14 @@ def test_datasets(aep):
     }
     assert shown()["extensions"]["adobe_lakeHouse"]["rowExpiration"] == {"ttlValue": "P90D"}
     assert shown()["description"] == "Web"
-    assert catalog.deleteDataSet(dataset) == 200
+    assert catalog.deleteDataSet(dataset) == [f"@/dataSets/{dataset}"]
     assert catalog.getDataSet(dataset)["status"] == 404
 
 
 def test_batches(aep):
     registry, catalog = aep.service("schema.Schema"), aep.service("catalog.Catalog")
     ingestion = aep.service("ingestion.DataIngestion")
-    schema = registry.createExperienceEventSchema("Visits")["$id"]
+    schema = registry.createExperienceEventSchema("Visits", [])["$id"]
     dataset = catalog.createDataSet(name="Visits", schemaId=schema)[0].removeprefix("@/dataSets/")
 
     def upload(record):
@@ -160,5 +160,5 @@ def test_batches(aep):
         "lastSuccessfulBatchId": good,
         "lastFailedBatchId": bad,
     }
-    assert catalog.deleteDataSet(dataset) == 200
+    assert catalog.deleteDataSet(dataset) == [f"@/dataSets/{dataset}"]
     assert catalog.getBatches() == {}

@@ -101,6 +101,16 @@ def test_batches_are_filtered_and_name_their_dataflow(api, load):
     assert api("GET", f"/batches/{first.public_id}")[first.public_id]["tags"]["flowId"] == [flow]
 
 
+def test_files_of_a_batch_are_listed(api, load):
+    batch = load() and load()
+
+    listed = api("GET", "/dataSetFiles", batchId=batch.public_id)
+
+    [(file, shown)] = listed.items()
+    assert (shown["batchId"], shown["dataSetViewId"]) == (batch.public_id, batch.dataset.public_id)
+    assert api("GET", f"/dataSetFiles/{file}") == listed
+
+
 def test_lists_take_a_fixed_number_of_queries(api, load, sandbox):
     def grow():
         load()

@@ -33,5 +33,7 @@ CALLS = [
     Call("dataset-expiring", "get", events(query={"ttlValue": "P30D"})),
     Call("catalog-batches", "get", of_dataset("dataSet"), filters=("query.dataSet",)),
     Call("catalog-batch", "get", by_id(batch="batch")),
+    Call("catalog-files", "get", lambda world: {"query": {"batchId": world.batch.public_id}}),
+    Call("catalog-file", "get", by_id(file="file")),
     Call("last-batches", "get", of_dataset("dataSetId"), filters=("query.dataSetId",)),
 ]

@@ -15,4 +15,6 @@ urlpatterns = [
     route("catalog-batches", BASE + "/batches", catalog_batches.CatalogBatches),
     route("catalog-batch", BASE + "/batches/{batch}", catalog_batches.CatalogBatch),
     route("last-batches", BASE + "/lastBatches", catalog_batches.LastBatches),
+    route("catalog-files", BASE + "/dataSetFiles", catalog_batches.DatasetFiles),
+    route("catalog-file", BASE + "/dataSetFiles/{file}", catalog_batches.OneDatasetFile),
 ]
