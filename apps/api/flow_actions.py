@@ -35,7 +35,7 @@ UploadQuery = shape("FlowUploadQuery", {"name": Text(255), "dryRun": flag()})
 
 
 class Acted(Stamp):
-    runId: NotRequired[str]
+    runId: NotRequired[str | None]
 
 
 class FlowFile(TypedDict):
@@ -53,14 +53,12 @@ class FlowFile(TypedDict):
 
 class FlowFiles(DataPage[FlowFile]):
     counts: dict[str, int]
-    problem: NotRequired[str]
+    problem: NotRequired[str | None]
 
 
 def _acted(dataflow: Dataflow, run: Run | None) -> Acted:
-    acted: Acted = {**stamp(dataflow)}
-    if run:
-        acted["runId"] = run.public_id
-    return acted
+    acted: Acted = {**stamp(dataflow), "runId": run.public_id if run else None}
+    return present(acted)
 
 
 class FlowAction(FlowEndpoint):
@@ -117,10 +115,9 @@ class Files(FlowEndpoint):
         page = self.page(range(len(found)))
         shown = found[page.rows[0] : page.rows[-1] + 1] if page.rows else []
         counts = {state.value: count for state, count in found.counts.items()}
-        reply: FlowFiles = {**data_page(page, list(map(_file, shown))), "counts": counts}
-        if found.problem:
-            reply["problem"] = found.problem
-        return reply
+        listed = data_page(page, list(map(_file, shown)))
+        reply: FlowFiles = {**listed, "counts": counts, "problem": found.problem or None}
+        return present(reply)
 
     @operation("Upload a file to a flow", MANAGE, Body.BYTES, UploadQuery, status=202)
     def post(self, dataflow: str) -> Acted:

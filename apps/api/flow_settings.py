@@ -85,7 +85,7 @@ _Options = shape(
 
 def editable() -> Json:
     return named() | {
-        "transformations": _Transformation(many=True, required=False, max_length=10),
+        "transformations": _Transformation.many_init(required=False, max_length=10),
         "scheduleParams": _Schedule(required=False),
         "options": _Options(required=False),
         "tags": serializers.ListField(child=Text(100), max_length=50, required=False),
@@ -94,7 +94,7 @@ def editable() -> Json:
 
 def settings_of(body: Json, *, is_scheduled: bool) -> Json:
     """Those that `configure` takes, and only those that the body states."""
-    settings = {name: body[name] for name in ("name", "description", "tags") if name in body}
+    settings: Json = {name: body[name] for name in ("name", "description", "tags") if name in body}
     settings |= {OPTIONS[name]: value for name, value in body.get("options", {}).items()}
     if "look_back" in settings:
         settings["look_back"] = timedelta(seconds=settings["look_back"])

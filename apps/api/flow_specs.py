@@ -185,7 +185,8 @@ def _connection_specs() -> list[ConnectionSpec]:
     needs = {"postgresql": ["tableName"], "mysql": ["tableName"], "http": []}
     sources = [
         ConnectionSpec(
-            **spec(source.id),
+            id=source.id,
+            version="1.0",
             name=source.name,
             providerId=STREAMING_PROVIDER if kind == "http" else BATCH_PROVIDER,
             authSpec=[_auth_spec(kind, way) for way in source.ways],
@@ -195,7 +196,8 @@ def _connection_specs() -> list[ConnectionSpec]:
         for kind, source in SOURCES.items()
     ]
     lake = ConnectionSpec(
-        **spec(LAKE),
+        id=LAKE,
+        version="1.0",
         name="datalake",
         providerId=BATCH_PROVIDER,
         authSpec=[],

@@ -46,7 +46,7 @@ SetBody: type[Shape] = shape(
         "name": note(200),
         "outputSchema": shape("OutputSchemaBody", {"schemaRef": _SchemaRef()})(required=False),
         "xdmSchema": Text(300, required=False, help_text="An older way to name the schema."),
-        "mappings": RuleBody(many=True, allow_empty=False, max_length=MAX_FIELDS),
+        "mappings": RuleBody.many_init(allow_empty=False, max_length=MAX_FIELDS),
     },
 )
 VersionQuery = shape("MappingVersionQuery", {"version": Integer(required=False)})
@@ -94,8 +94,8 @@ def rules_of(body: Json) -> list[Rule]:
     def rule(given: dict[str, Any]) -> Rule:
         return given | {
             "sourceType": _MEDIA_TYPES.get(given["sourceType"], given["sourceType"]),
-            "source": given.get("source", given.get("sourceAttribute")),
-            "destination": given.get("destination", given.get("destinationXdmPath")),
+            "source": given.get("source", given.get("sourceAttribute", "")),
+            "destination": given.get("destination", given.get("destinationXdmPath", "")),
         }
 
     return list(map(rule, body["mappings"]))

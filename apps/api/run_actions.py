@@ -41,7 +41,7 @@ def _trigger_again(run: Run, *, actor: Actor) -> Run:
         return runs.retry_run(run, actor=actor)
     if run.is_replay:
         return replays.replay_run(run, actor=actor)
-    window = {"asked_from": run.asked_from, "asked_until": run.asked_until}
+    window: Json = {"asked_from": run.asked_from, "asked_until": run.asked_until}
     return runs.start_run(run.dataflow, paths=run.paths, actor=actor, **window)
 
 

@@ -69,7 +69,8 @@ class Script:
     def patch(self, kind, id, *steps):
         etag = self.read(kind, id)["etag"]
         stamp = self.call("PATCH", f"/{kind}/{id}", list(steps), headers={"If-Match": etag})
-        assert stamp["etag"] == (item := self.read(kind, id))["etag"]
+        item = self.read(kind, id)
+        assert stamp["etag"] == item["etag"]
         return item
 
     def connection(self, kind, way, **params):

@@ -47,7 +47,8 @@ def test_mapping_sets(aep, members):
 
     id = prep.createMappingSet(members[0], MEMBER_MAPPING[:2])["id"]
     assert prep.updateMappingSet(id, MEMBER_MAPPING)["version"] == 1
-    assert prep.getMappingSets() == [shown := prep.getMappingSet(id)]
+    shown = prep.getMappingSet(id)
+    assert prep.getMappingSets() == [shown]
     rules = prep.getMappingSetMappings(id)
     assert prep.getMappingSetMapping(id, rules[1]["id"])["destination"] == "emailHash"
     [row] = prep.previewDataOutput({"id": "m1", "email": "a@b.example", "points": "4"}, shown)
@@ -131,7 +132,7 @@ def test_streamed_messages_reach_the_dataset(aep, members, server):
     ingestion = aep.service("ingestion.DataIngestion")
     made = service.createFlowStreaming(datasetId=members[1])
     xdm = service.getConnection(made["source_connection_id"]["baseConnectionId"])["auth"]["params"]
-    raw = service.createConnectionStreaming("Raw", "app", "raw", authenticationRequired=True)["id"]
+    raw = service.createConnectionStreaming("Raw", "app", "raw", True, "App")["id"]
     source = service.createSourceConnectionStreaming(raw, "Raw")["id"]
     mapping = aep.service("dataprep.DataPrep").createMappingSet(members[0], MEMBER_MAPPING)["id"]
     mapped = service.createFlowStreaming(

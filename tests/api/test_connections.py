@@ -8,6 +8,7 @@ from apps.api.flow_specs import CONNECTION_STRING, SOURCES, TABLES
 from apps.orgs.models import AuditEntry
 from apps.sources.models import Account
 from tests.api.flowing import Script, apply, counts, field, put
+from tests.connectors.test_s3 import gate, sts, trusting  # noqa: F401
 from tests.factories import make_dataset, members_csv, stored
 from tests.sftp_server import SftpServer
 
@@ -77,9 +78,8 @@ def test_private_host_is_refused_unless_granted_and_the_test_says_why(api):
     assert Account.objects.count() == 1
 
 
-def test_role_connection_shows_the_external_id(api, monkeypatch):
-    for name, value in api.s3.environment.items():
-        monkeypatch.setenv(name, value)
+def test_role_connection_shows_the_external_id(api, sts):  # noqa: F811
+    sts.rule = trusting(api.sandbox.organisation.external_id)
     role = "arn:aws:iam::123456789012:role/reader"
 
     id = api.connection("s3", "Assume Role", roleArn=role, bucketName=api.bucket)
