@@ -33,8 +33,12 @@ def plan_schedule(
     cron: str = "",
     time_zone: str = "UTC",
     backfill: bool | None = None,
+    keeps_start: bool = False,
 ) -> Schedule:
-    """What `set_schedule` would save. With no `start` or `backfill`, an edit keeps its own."""
+    """What `set_schedule` would save. With no `start` or `backfill`, an edit keeps its own.
+
+    With `keeps_start`, a past start sets the rhythm, and the ticks that have passed are not run.
+    """
     if dataflow.selection.is_upload:
         raise ValidationError("An upload is loaded when it arrives, so it takes no schedule.")
     if dataflow.selection.is_stream:
@@ -49,7 +53,7 @@ def plan_schedule(
     old = Schedule.objects.filter(dataflow=dataflow.pk).first()
     start = start or (old.start if old and old.frequency else now)
     # An edit that leaves the start alone keeps its rhythm. Any other past start means now.
-    keeps_start = old is not None and (old.start, old.frequency) == (start, frequency)
+    keeps_start |= old is not None and (old.start, old.frequency) == (start, frequency)
     schedule = Schedule(
         sandbox=dataflow.sandbox,
         dataflow=dataflow,
@@ -90,6 +94,7 @@ def set_schedule(
     cron: str = "",
     time_zone: str = "UTC",
     backfill: bool | None = None,
+    keeps_start: bool = False,
     actor: Actor,
 ) -> Schedule:
     """Settings that do not apply are ignored. A draft keeps its schedule until it is published."""
@@ -103,6 +108,7 @@ def set_schedule(
         cron=cron,
         time_zone=time_zone,
         backfill=backfill,
+        keeps_start=keeps_start,
     )
     was_there, _ = Schedule.objects.filter(dataflow=dataflow).delete()
     detail = describe(schedule) + ("" if schedule.backfill else ", without backfill")

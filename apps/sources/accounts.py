@@ -70,12 +70,16 @@ def create_account(
     values: Mapping[str, str],
     *,
     description: str = "",
+    as_tenant: bool = False,
     actor: Actor,
 ) -> Account:
-    """`values` has the connector's settings and secrets. Only an account that works is saved."""
+    """`values` has the connector's settings and secrets. Only an account that works is saved.
+
+    With `as_tenant`, the operator makes one that can reach only what a tenant's can.
+    """
     actor.require(Permission.MANAGE_SOURCES, sandbox)
-    account = Account(sandbox=sandbox, kind=kind, name=name, is_trusted=actor.is_operator)
-    account.description = description
+    account = Account(sandbox=sandbox, kind=kind, name=name, description=description)
+    account.is_trusted = actor.is_operator and not as_tenant
     configure(account, values)
     check_account(account, actor=actor)
     save_change(actor, account)
