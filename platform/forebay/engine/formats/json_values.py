@@ -187,9 +187,10 @@ def _unknown_member(value: dict[str, Any], shapes: Mapping[str, Shape], path: Pa
 
 
 def _unknown(value: Any, shape: Shape) -> Path | None:
-    if type(value) is not shape.holds:
+    holds = type(value)
+    if holds is not shape.holds:
         return None
     if (item := shape.item) is None:
         return _unknown_member(value, shape.members, shape.path)
-    members = value.values() if shape.holds is dict else value
+    members = value.values() if holds is dict else value
     return next(filter(None, (_unknown(member, item) for member in members)), None)
