@@ -154,7 +154,7 @@ def start_due_runs(now: datetime) -> None:
     for schedule in due:
         try:
             with scope(schedule.sandbox_id):
-                _start(schedule.dataflow, now)
+                start_if_due(schedule.dataflow, now)
         except Exception:
             # One dataflow must not hold up the others.
             logger.exception("Could not start dataflow %s", schedule.dataflow.public_id)
@@ -169,7 +169,7 @@ def _due(now: datetime) -> QuerySet[Schedule]:
 
 
 @transaction.atomic
-def _start(dataflow: Dataflow, now: datetime) -> None:
+def start_if_due(dataflow: Dataflow, now: datetime) -> None:
     dataflow = locked(dataflow)
     # Asked again under the lock, since another worker may have come first.
     if schedule := _due(now).filter(dataflow=dataflow).first():
