@@ -18,6 +18,8 @@ usage: forebay COMMAND [options]
   failed         Write a run's failed rows as JSON lines
   replay         Take a run's failed rows through again
   eval           Try an expression on JSON rows from standard input
+  dump           Write a sandbox's set-up as YAML, without secrets
+  apply          Make a sandbox match such a file, or show the plan
   signin-link    Print a one-time link that signs a person in
   client create  Make credentials for the API
 

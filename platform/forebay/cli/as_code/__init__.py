@@ -1,0 +1,1 @@
+"""A sandbox's set-up as a file: `forebay dump` and `forebay apply`."""
