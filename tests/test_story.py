@@ -128,8 +128,8 @@ def test_a_file_in_s3_becomes_a_dataset_and_a_failure_is_emailed(forebay, s3, sm
     expect(page.locator("#holds")).to_contain_text("996 rows")
 
     def all_are_sent():
-        page.goto(f"{forebay.url}/o/main/prod/alerts/")
-        return page.get_by_text("Pending").count() == 0
+        page.goto(f"{forebay.url}/o/main/prod/alerts/deliveries/?state=pending")
+        return page.locator("tbody tr").count() == 0
 
     wait_for(all_are_sent)
     [message] = smtp.messages
