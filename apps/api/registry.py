@@ -1,7 +1,7 @@
 """Schemas, field groups, classes, data types and behaviours."""
 
 from functools import cached_property
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from django.db.models import Count, QuerySet
 from rest_framework.fields import DictField, ListField
@@ -138,7 +138,7 @@ class Resources(RegistryEndpoint):
         if container == "global":
             entries = xdm.built_in(self.kind)
         else:
-            rows = self.rows.defer("definition", "document") if kind == SCHEMAS else self.rows
+            rows = Schema.objects.defer("definition", "document") if kind == SCHEMAS else self.rows
             entries = [self.entry(row) for row in rows.order_by("-pk")]
         forms = [
             each.head
@@ -185,7 +185,7 @@ class OneResource(RegistryEndpoint):
             raise Refusal(405, "What is built in cannot be changed.")
         # Before the row's lock, which is the order in which a field group's change takes them.
         take_turn()
-        row: Schema | FieldGroup = self.claim(self.rows, xdm.id_in(name))  # type: ignore[misc]
+        row = cast(Schema | FieldGroup, self.claim(self.rows, xdm.id_in(name)))
         self.named(name, row)
         return row
 
@@ -215,7 +215,7 @@ class OneResource(RegistryEndpoint):
         """
         row = self.claimed(resource)
         form = xdm.show(self.entry(row), set(), self.library)
-        sent = {TAGS: []} | apply_patch(form, self.json, form.keys() - xdm.FIXED)
+        sent: Json = {TAGS: [], **apply_patch(form, self.json, form.keys() - xdm.FIXED)}
         return self.save(row, self.validated(Definition, sent), sent)
 
     @operation("Delete one that nothing uses", MANAGE, status=204, headers=("If-Match",))

@@ -120,7 +120,7 @@ def test_datasets(aep):
     assert shown()["tags"]["unifiedProfile"] == ["enabled:true", "isUpsert:true"]
     catalog.disableDatasetProfile(dataset)
     catalog.setDatasetTTL(dataset, "P90D")
-    catalog.patchDataset(dataset, [{"op": "replace", "path": "/description", "value": "Web"}])
+    catalog.patchDataset(dataset, {"description": "Web"})
     assert shown()["tags"] == {
         "unifiedProfile": ["enabled:false"],
         "unifiedIdentity": ["enabled:true"],
@@ -128,7 +128,7 @@ def test_datasets(aep):
     }
     assert shown()["extensions"]["adobe_lakeHouse"]["rowExpiration"] == {"ttlValue": "P90D"}
     assert shown()["description"] == "Web"
-    assert catalog.deleteDataSet(dataset) == [f"@/dataSets/{dataset}"]
+    assert catalog.deleteDataSet(dataset) == 200
     assert catalog.getDataSet(dataset)["status"] == 404
 
 
@@ -160,5 +160,5 @@ def test_batches(aep):
         "lastSuccessfulBatchId": good,
         "lastFailedBatchId": bad,
     }
-    assert catalog.deleteDataSet(dataset) == [f"@/dataSets/{dataset}"]
+    assert catalog.deleteDataSet(dataset) == 200
     assert catalog.getBatches() == {}
