@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AXE := .venv/axe/node_modules/axe-core/axe.min.js
 
 .PHONY: run try test lint bench pins
 
 run: .venv/.run
-	$(BIN)/forebay up $(ARGS)
+	$(BIN)/forebay up --demo $(ARGS)
 
 try: .venv/.dev
 	$(BIN)/python docs/playground.py $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev $(if $(shell command -v npm),$(AXE))
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev
@@ -28,6 +29,12 @@ bench: .venv/.run
 pins:
 	uv export -q --no-emit-project --no-header --no-dev -o requirements/run.txt
 	uv export -q --no-emit-project --no-header -o requirements/dev.txt
+
+$(AXE): tests/stories/package.json tests/stories/package-lock.json | $(BIN)/python
+	mkdir -p .venv/axe
+	cp $^ .venv/axe
+	npm ci --prefix .venv/axe --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forebay needs Python 3.11+")'

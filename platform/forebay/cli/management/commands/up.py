@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
@@ -11,12 +12,16 @@ from typing import Any
 from django.conf import settings
 
 from apps.orgs.credentials import create_sign_in_link
+from apps.orgs.models import Sandbox
 from forebay.cli import base
 from forebay.cli.base import Error
+from forebay.cli.demo import ensure_demo
+from forebay.cli.demo.feeds import export_due, folder_of
 from forebay.cli.serving import PARENT, add_address_options, claim_address
 
 # Time for a run to finish after a request to stop. One that is cut short runs again later.
 DRAIN_SECONDS = 20
+EXPORT_SECONDS = 60
 
 
 class Command(base.Command):
@@ -24,17 +29,19 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_address_options(parser)
+        parser.add_argument("--demo", action="store_true", help="add a sandbox of sample data")
         super().add_arguments(parser)
 
     def perform(self, options: dict[str, Any]) -> None:
         host, port = options["host"], options["port"]
         address = claim_address(host, port)
+        demo = self._demo() if options["demo"] else None
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: stop.set())
         web, worker = _start("web", "--host", host, "--port", str(port)), _start("worker")
         try:
-            announced = False
+            announced, exported_at = False, time.monotonic()
             while not stop.wait(0.5 if announced else 0.1):
                 if web.poll() is not None:
                     raise Error("The portal's process ended, so Forebay is stopping.")
@@ -45,8 +52,11 @@ class Command(base.Command):
                         self.stderr.write("The worker ended, so another is starting.")
                         worker = _start("worker")
                 if not announced and _answers(address, port):
-                    self._announce()
+                    self._announce(demo)
                     announced = True
+                if demo and time.monotonic() > exported_at + EXPORT_SECONDS:
+                    self._export(demo)
+                    exported_at = time.monotonic()
         finally:
             for child in (web, worker):
                 child.terminate()
@@ -55,9 +65,26 @@ class Command(base.Command):
                     child.wait(DRAIN_SECONDS)
                 _kill_group(child)
 
-    def _announce(self) -> None:
+    def _demo(self) -> Sandbox:
+        try:
+            demo = ensure_demo(self.actor, self.stdout.write)
+        except OSError as error:
+            cause = f"{error.strerror}: {error.filename}"
+            raise Error(f"The demo cannot be made. {cause}. Start without --demo.") from error
+        self._export(demo)
+        return demo
+
+    def _export(self, demo: Sandbox) -> None:
+        try:
+            export_due(demo)
+        except OSError as error:
+            self.stderr.write(f"Cannot add demo files to {folder_of(demo)}: {error.strerror}.")
+
+    def _announce(self, demo: Sandbox | None) -> None:
         assert self.actor.user
         link = create_sign_in_link(self.actor.user, actor=self.actor)
+        if demo:
+            link += f"?next={demo.portal_path}"
         lines = [
             f"Forebay is running, with its data in {settings.FOREBAY_HOME}. Ctrl-C stops it.",
             "Sign in with this link, which works once:",
