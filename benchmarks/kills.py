@@ -5,10 +5,8 @@ It needs the development environment, and the database servers that the tests us
 
 import argparse
 import os
-import sqlite3
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from tests.churn import Churn
@@ -20,13 +18,12 @@ def play(kind: str, kills: int, seed: int) -> bool:
     database = Database(kind)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            home = Path(scratch, "home")
-            churn = Churn(Installation(home), database, seed)
+            forebay = Installation(Path(scratch, "home"))
+            churn = Churn(forebay, database, seed)
             churn.play(kills)
             wrong = sum(map(len, churn.faults().values()))
-            with closing(sqlite3.connect(home / "forebay.sqlite3")) as own:
-                cut = "SELECT count(*) FROM dataflows_run WHERE status != 'success'"
-                [interrupted] = own.execute(cut).fetchone()
+            cut = "SELECT count(*) FROM dataflows_run WHERE status != 'success'"
+            [[interrupted]] = forebay.query(cut)
             print(f"| {kind} | {churn.kills} | {interrupted} | {churn.rows:,} | {wrong} |")
     finally:
         database.drop()

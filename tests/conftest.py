@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from apps.orgs.actors import inside
@@ -70,23 +68,22 @@ def smtp(settings):
 
 
 @pytest.fixture(scope="session")
-def migrated_home(tmp_path_factory):
-    home = tmp_path_factory.mktemp("template") / "home"
-    assert Installation(home).run("signin-link").returncode == 0
-    return home
+def migrated(tmp_path_factory):
+    """An installation to copy, which is quicker than a first start."""
+    template = Installation(tmp_path_factory.mktemp("template") / "home").on_test_database()
+    assert template.run("signin-link").returncode == 0
+    yield template
+    template.stop()
+
+
+@pytest.fixture(scope="session")
+def migrated_home(migrated):
+    return migrated.home
 
 
 @pytest.fixture
-def forebay(migrated_home, tmp_path):
+def forebay(migrated, tmp_path):
     """An installation of its own, with no data yet."""
-    installation = Installation(shutil.copytree(migrated_home, tmp_path / "home"))
+    installation = migrated.copy(tmp_path / "home")
     yield installation
     installation.stop()
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Lets `-m django_db` pick every test that uses the database."""
-    for item in items:
-        if "db" in item.fixturenames:
-            item.add_marker("django_db")

@@ -4,14 +4,19 @@ import email
 import email.policy
 import os
 import re
+import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import boto3
+import psycopg
 from aiosmtpd.controller import Controller
 
 FOREBAY = str(Path(sys.executable).with_name("forebay"))
@@ -113,7 +118,24 @@ class Installation:
     def __init__(self, home):
         self.home = home
         self.environment = os.environ | {"FOREBAY_HOME": str(home), "DATABASE_URL": ""}
-        self.processes = []
+        self.processes, self.database = [], ""
+
+    def on_test_database(self, template="template1"):
+        """Gives it a database of its own on the suite's PostgreSQL, if the suite runs on one."""
+        if server := os.environ.get("TEST_DATABASE_URL"):
+            self.database = f"forebay_own_{uuid.uuid4().hex[:12]}"
+            _administer(f"CREATE DATABASE {self.database} TEMPLATE {template}")
+            url = urlsplit(server)._replace(path=self.database)
+            self.environment["DATABASE_URL"] = url.geturl()
+        return self
+
+    def copy(self, home):
+        return Installation(shutil.copytree(self.home, home)).on_test_database(self.database)
+
+    def query(self, sql):
+        url, file = self.environment["DATABASE_URL"], self.home / "forebay.sqlite3"
+        with closing(psycopg.connect(url) if url else sqlite3.connect(file, 30)) as connection:
+            return connection.execute(sql).fetchall()
 
     def run(self, *arguments, **options):
         return subprocess.run(
@@ -154,3 +176,10 @@ class Installation:
         for process in self.processes:
             process.terminate()
             process.wait(60)
+        if self.database:
+            _administer(f"DROP DATABASE IF EXISTS {self.database} WITH (FORCE)")
+
+
+def _administer(sql):
+    with psycopg.connect(os.environ["TEST_DATABASE_URL"], autocommit=True) as server:
+        server.execute(sql)

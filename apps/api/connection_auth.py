@@ -75,7 +75,7 @@ def values_of(kind: str, auth: Json) -> dict[str, str]:
     if way := source.ways[auth["specName"]]:
         values["auth"] = way
     if kind == Account.HTTP:
-        values["access"] = "token" if values.get("access") in BooleanField.TRUE_VALUES else "open"
+        values["access"] = "open" if values.get("access") in BooleanField.FALSE_VALUES else "token"
         values["data_type"] = values.get("data_type", "").lower() or "xdm"
     if kind in DATABASES:
         values |= _parse(params.get("connectionString", ""))

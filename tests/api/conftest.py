@@ -1,5 +1,4 @@
 import json
-import shutil
 import uuid
 from importlib import import_module
 from types import SimpleNamespace
@@ -11,7 +10,6 @@ from django.test import override_settings
 from tests.api.calling import make_world, undone
 from tests.api.loopback import confine
 from tests.factories import make_organisation, make_sandbox
-from tests.servers import Installation
 
 SANDBOXES = "/data/foundation/sandbox-management/sandboxes"
 ADMIN_CLIENT = """
@@ -51,9 +49,9 @@ def worlds(_worlds, db):
 
 
 @pytest.fixture(scope="session")
-def server(migrated_home, tmp_path_factory):
+def server(migrated, tmp_path_factory):
     """A web server and a worker, whose tenants may use servers on loopback."""
-    live = Installation(shutil.copytree(migrated_home, tmp_path_factory.mktemp("api") / "home"))
+    live = migrated.copy(tmp_path_factory.mktemp("api") / "home")
     live.environment["FOREBAY_ALLOWED_NETWORKS"] = "127.0.0.0/8"
     made = live.run("shell", "--no-imports", "-c", ADMIN_CLIENT)
     assert made.returncode == 0, made.stderr

@@ -149,7 +149,8 @@ def test_streamed_messages_reach_the_dataset(aep, members, server):
     assert ingestion.streamMessage(xdm["inletId"], message)["inletId"] == xdm["inletId"]
     rows = [{"id": f"r{n}", "email": "a@b.example", "points": n} for n in (1, 2, "lots")]
     assert len(ingestion.streamMessages(inlet["inletId"], rows, mapped)["responses"]) == 3
-    assert (xdm["authenticationRequired"], inlet["authenticationRequired"]) == (False, True)
+    # aepp leaves the field out when it is false, and only an explicit false opens an inlet.
+    assert (xdm["authenticationRequired"], inlet["authenticationRequired"]) == (True, True)
     assert inlet["inletUrl"] == f"{aep.url}/collection/{inlet['inletId']}"
 
     def landed():

@@ -4,10 +4,8 @@ import json
 import os
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
@@ -48,8 +46,7 @@ def ingest(forebay, tmp_path):
 
 
 def ask(forebay, sql):
-    with closing(sqlite3.connect(forebay.home / "forebay.sqlite3", timeout=30)) as database:
-        return [value for (value,) in database.execute(sql)]
+    return [value for (value,) in forebay.query(sql)]
 
 
 def statuses(forebay):
@@ -120,7 +117,10 @@ def test_same_ingest_works_straight_after_a_ctrl_c_and_a_kill(forebay, ingest):
     assert json.loads(forebay.run(*ingest).stdout)["ingested"] == ROWS
 
     assert statuses(forebay)[2:] == ["failed", "failed", "success"]
-    assert "was stopped" in ask(forebay, "select errors from dataflows_run order by id")[2]
+    assert (
+        "was stopped"
+        in ask(forebay, "select cast(errors as text) from dataflows_run order by id")[2]
+    )
     assert exported(forebay) == list(range(ROWS + 1))
     assert not stray_files(forebay) and not ask(forebay, "select key from datasets_stagingfolder")
 

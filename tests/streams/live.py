@@ -6,12 +6,10 @@ import re
 import selectors
 import signal
 import socket
-import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import polars as pl
-import psycopg
 
 from tests.servers import free_port, listens, wait_for
 
@@ -65,11 +63,10 @@ def _order(place):
 
 class Live:
     def __init__(self, forebay, database=None):
-        self.forebay, self.database, self.port = forebay, database, free_port()
-        forebay.environment |= {
-            "FOREBAY_WORKERS": "1",
-            "DATABASE_URL": getattr(database, "url", ""),
-        }
+        self.forebay, self.query, self.port = forebay, forebay.query, free_port()
+        forebay.environment["FOREBAY_WORKERS"] = "1"
+        if database:
+            forebay.environment["DATABASE_URL"] = database.url
         assert forebay.run("signin-link").returncode == 0
         made = forebay.run("shell", "-v", "0", "-c", _SET_UP % (SCHEMA, MAPPING))
         assert made.returncode == 0, made.stderr
@@ -89,12 +86,6 @@ class Live:
         self.processes[role].wait()
         if role == "web":
             wait_for(lambda: not listens(self.port))
-
-    def query(self, sql):
-        path = self.forebay.home / "forebay.sqlite3"
-        opened = psycopg.connect(self.database.url) if self.database else sqlite3.connect(path, 30)
-        with closing(opened) as connection:
-            return connection.execute(sql).fetchall()
 
     @property
     def rows(self):
