@@ -50,7 +50,7 @@ def addresses():
         "runs of a flow": f"flowservice/runs?property=flowId=={last.public_id}",
         "failed runs": "flowservice/runs?property=metrics.statusSummary.status==failed",
         "run": f"flowservice/runs/{batch.run_link.run.public_id}",
-        "connections": "flowservice/sourceConnections",
+        "targets": "flowservice/targetConnections",
         "files of a batch": f"export/batches/{batch}/files",
         "inputs of a batch": f"export/batches/{real}/meta?path=input_files",
         "preview": f"export/datasets/{first.dataset.public_id}/preview",

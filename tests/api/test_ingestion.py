@@ -3,17 +3,19 @@
 import copy
 import io
 import json
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
 
 from apps.dataflows.models import Mapping, MappingVersion
+from apps.datasets import compaction
 from apps.datasets.schemas import update_schema
 from apps.datasets.services import set_key
+from apps.jobs.services import enqueue
 from apps.orgs.actors import inside
 from tests.api.uploading import SCHEMA, TEXT, Sender, counts, lines
-from tests.factories import operator
+from tests.factories import operator, work
 
 ONE, TWO = {"id": "a", "person": {"name": "Åsa"}}, {"id": "b", "points": 2}
 CSV = "id,person.name,points\na,Åsa,\nb,,2\n"
@@ -190,6 +192,24 @@ def test_predecessors_go_only_when_the_new_batch_lands_and_return_with_its_rever
     assert api.act(new["id"], "REVERT").json()["status"] == "inactive"
     assert api.stored("id", "points") == [("other", None), ("a", 1), ("b", 1)]
     assert (api.read(old["id"])["status"], len(api.failed(old))) == ("success", 1)
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_predecessor_in_a_merged_file_goes_and_returns(api, key, monkeypatch):
+    monkeypatch.setattr(compaction, "SETTLED_AFTER", timedelta(0))
+    with inside(api.sandbox):
+        set_key(api.dataset, key, actor=operator())
+    _, old, _ = (api.load(f"id\n{name}\n".encode()) for name in "abc")
+    with inside(api.sandbox):
+        enqueue(compaction.CompactDataset, api.dataset.pk, sandbox_id=api.sandbox.pk)
+        work()
+        assert api.dataset.table.live_files.count() == 1
+
+    new = api.load(b"id\nd\n", replay={"predecessors": [old["id"]]})
+
+    assert api.stored("id") == ["a", "c", "d"]
+    assert api.act(new["id"], "REVERT").status_code == 200
+    assert sorted(api.stored("id")) == ["a", "b", "c"]
 
 
 def test_preview_shows_the_first_file_as_written_while_the_batch_is_open(api):

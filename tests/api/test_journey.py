@@ -34,6 +34,7 @@ def completed(aep, batch):
     return wait_for(ended, pause=0.2)
 
 
+@pytest.mark.filterwarnings("ignore:path is deprecated")
 def test_whole_journey(aep, members, s3):
     (schema, dataset), access = members, aep.service("dataaccess.DataAccess")
     ingestion = aep.service("ingestion.DataIngestion")
