@@ -12,7 +12,7 @@ def new_client_id() -> str:
 
 
 class Role(models.Model):
-    public_id = models.CharField(max_length=64, db_index=True, default=new_uuid, editable=False)
+    public_id = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="roles")
     name = models.CharField(max_length=100)
     preset = models.CharField(
@@ -40,7 +40,7 @@ class Role(models.Model):
 
 
 class Membership(models.Model):
-    public_id = models.CharField(max_length=64, db_index=True, default=new_uuid, editable=False)
+    public_id = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     roles = models.ManyToManyField(Role, blank=True, related_name="memberships")
