@@ -1,4 +1,6 @@
 from datetime import time
+from ipaddress import ip_network
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
@@ -122,7 +124,7 @@ def test_changes_reach_existing_resources(full):
         "namespace: Email\n        primary: true\n": "namespace: Email\n",
         "    enabled: false\n    upload": "    upload",
         "      points: points\n": "      points:\n        expression: points + 1\n",
-        "      detect: true\n      encoding: utf-8": '      kind: delimited\n      delimiter: "\\t"',
+        "detect: true\n      encoding: utf-8": 'kind: delimited\n      delimiter: "\\t"',
         "06:30:00+02": "07:30:00+02",
         "columns: [id, changed_at]": "columns: [id, note, changed_at]",
         "look_back: 90m": "look_back: 2d",
@@ -268,3 +270,16 @@ def test_commands_promote_an_ingest_to_another_installation(forebay, tmp_path):
     assert (untrusted.returncode, f"setup.yaml:{line}: " in untrusted.stderr) == (2, True)
     assert "create     datasets.members\n" in done.stdout
     assert forebay.run("dump").stdout == file.read_text()
+
+
+def test_example_in_the_manual_applies(prod, s3, settings):
+    settings.FOREBAY_ALLOWED_NETWORKS = [ip_network("127.0.0.0/8")]
+    page = (Path(__file__).parents[3] / "docs/as-code.md").read_text()
+    text, bucket = page.partition("```yaml\n")[2].partition("```")[0], s3.new_bucket()
+    s3.put(bucket, "members/a.csv", b"member_id,email\n1,a@shop.example\n")
+    text = edited(text, "AKIA…, bucket: shop-exports", f"A, bucket: {bucket}, endpoint: '{s3.url}'")
+
+    applied(text, prod, environment={"FOREBAY_ACCOUNT_EXPORTS_SECRET_KEY": "secret"})
+
+    with inside(prod):
+        assert run_to_end(Dataflow.objects.get()).ingested == 1

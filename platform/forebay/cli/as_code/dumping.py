@@ -157,7 +157,8 @@ def _format(dataflow: Dataflow) -> shapes.FormatSpec:
     if dataflow.origin and is_detecting(dataflow):
         given = {k: v for k, v in dataflow.origin.format_settings.items() if v not in (None, "")}
         return shapes.FormatSpec(detect=True, **given | stated)
-    return shapes.FormatSpec(**stated | {"kind": dataflow.selection.format.kind})
+    stated["kind"] = dataflow.selection.format.kind
+    return shapes.FormatSpec(**stated)
 
 
 def _source(rule: dict[str, str], names: Names | None) -> str | shapes.SourceSpec:
@@ -193,7 +194,7 @@ def subscribers(subject: Subject) -> list[shapes.SubscriberSpec]:
     ways = defaultdict(list)
     for row in rows:
         member = (row.user.email or shapes.OPERATOR) if row.user else ""
-        who = labels.get(row.destination_id, ""), member
+        who = labels.get(row.destination_id or 0, ""), member
         ways[who, row.remind_hours or 0, row.rule].append(row.channel)
     heard = defaultdict(set)
     for (who, hours, rule), channels in ways.items():

@@ -19,6 +19,7 @@ from forebay.cli.as_code.shapes import BY_SLUG, VERSION, Setup
 MAX_BYTES, MAX_DEPTH = 20_000_000, 150
 
 _TAG = "tag:yaml.org,2002:"
+_COLLECTIONS: dict[type, str] = {yaml.SequenceNode: "seq", yaml.MappingNode: "map"}
 _NOUNS = {
     **dict.fromkeys(("int", "float"), "a number"),
     "str": "text",
@@ -118,7 +119,7 @@ def _compose(content: bytes) -> yaml.Node:
         # Before any tree is built, which a small file could make huge or too deep for the stack.
         depth = 0
         for event in yaml.parse(content, yaml.CSafeLoader):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else 1
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if isinstance(event, yaml.AliasEvent):
@@ -143,7 +144,7 @@ def _compose(content: bytes) -> yaml.Node:
 def _tag(node: yaml.Node) -> str:
     """An explicit tag cannot make a node of one kind pass for another."""
     tag = str(node.tag).removeprefix(_TAG)
-    kind = {yaml.SequenceNode: "seq", yaml.MappingNode: "map"}.get(type(node), "")
+    kind = _COLLECTIONS.get(type(node), "")
     return tag if kind == (tag if tag in ("seq", "map") else "") else ""
 
 
