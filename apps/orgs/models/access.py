@@ -111,7 +111,9 @@ class Invitation(Ticket):
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="invitations")
     email = models.EmailField()
     roles = models.ManyToManyField(Role, related_name="invitations")
-    invited_by = models.ForeignKey(User, models.CASCADE, related_name="+")
+    # One or the other.
+    invited_by = models.ForeignKey(User, models.CASCADE, "+", null=True, blank=True)
+    invited_by_client = models.ForeignKey(ApiClient, models.CASCADE, "+", null=True, blank=True)
     delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.COPIED)
     # Why it has not been sent.
     note = models.TextField(blank=True)
@@ -123,6 +125,10 @@ class Invitation(Ticket):
 
     def __str__(self) -> str:
         return self.email
+
+    @property
+    def sender(self) -> str:
+        return str(self.invited_by or f"API client {self.invited_by_client}")
 
     @property
     def proves_address(self) -> bool:
