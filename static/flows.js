@@ -1,3 +1,12 @@
+// A part that refreshes itself for hours must wait while someone is using it.
+document.addEventListener("htmx:beforeRequest", (event) => {
+  const { elt, target } = event.detail;
+  if (!elt.matches("[data-yields]")) return;
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && target.contains(selection.anchorNode);
+  if (isSelected || target.querySelector(":focus, details[open], .scrolls:hover")) event.preventDefault();
+});
+
 // Ticking dataflows in the list.
 
 const boxes = () => [...document.querySelectorAll("input[form=bulk]")];

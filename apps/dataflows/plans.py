@@ -16,24 +16,42 @@ from forebay.engine.extension import Extension, find_extension, merged
 from forebay.engine.formats.base import Input
 from forebay.engine.formats.columns import fold
 from forebay.engine.plan import Plan
-from forebay.engine.prep.mapping import check_mapping
+from forebay.engine.prep.mapping import by_name, check_mapping
 from forebay.engine.schema.fields import show_path
 
 
 def plan_of(dataflow: Dataflow) -> Plan:
-    schema = dataflow.dataset.schema
+    schema, rules, format = dataflow.dataset.schema, dataflow.rules, dataflow.selection.format
+    if dataflow.selection.is_stream:
+        format = replace(format, kind="json", encoding="utf-8")
+    if stores_as_sent(dataflow):
+        mapped = set(map(_top, rules))
+        rules = rules + [rule for rule in by_name(schema.root, None) if _top(rule) not in mapped]
+        format = replace(format, rejects_unknown=True)
     try:
-        check_mapping(dataflow.rules, schema.root, is_table=dataflow.selection.is_table)
+        check_mapping(rules, schema.root, is_table=dataflow.selection.is_table)
     except DefinitionError as error:
         raise LoadError(Code.MAPPING, f"The mapping no longer fits the schema. {error}") from error
-    return with_settings(Plan(schema.document, dataflow.rules, dataflow.selection.format), dataflow)
+    return with_settings(Plan(schema.document, rules, format), dataflow)
+
+
+def stores_as_sent(dataflow: Dataflow) -> bool:
+    """A stream with no mapping of its own follows its schema, and rejects any other field."""
+    is_automatic = dataflow.mapping is not None and dataflow.mapping.mapping.is_automatic
+    return is_automatic and dataflow.selection.is_stream
+
+
+def _top(rule: dict[str, str]) -> str:
+    return rule["destination"].partition(".")[0].partition("[")[0]
 
 
 def with_settings(plan: Plan, dataflow: Dataflow) -> Plan:
     return replace(
         plan,
         # Rows are never set aside without a way to see them.
-        diagnostics=dataflow.diagnostics or bool(dataflow.error_threshold),
+        diagnostics=dataflow.diagnostics
+        or bool(dataflow.error_threshold)
+        or dataflow.selection.is_stream,
         row_filter=dataflow.row_filter,
         allows_warnings=dataflow.allows_warnings,
         key=dataflow.dataset.key if dataflow.target else plan.key,

@@ -25,6 +25,7 @@ from apps.sources.accounts import (
     update_account,
 )
 from apps.sources.models import Account
+from apps.streams.inlets import inlet_url, remove_inlet_secret, rotate_inlet_secret, settings_of
 from forebay.connectors.base import Setting
 from forebay.connectors.registry import connector_class
 
@@ -49,6 +50,10 @@ class AccountForm(Form):
         self.conditions = {each.name: "=".join(each.when) for each in declared if each.when}
         for setting in declared:
             self.fields[setting.name] = _field(setting, account, is_operator)
+        if account.kind == Account.HTTP:
+            # Forebay makes the secret, and shows it once.
+            del self.fields["secret"]
+            self.fields["name"].label = "Inlet name"
         # Certificates, which few accounts need.
         self.rare = [each.name for each in declared if each.is_multiline and not each.required]
 
@@ -88,6 +93,11 @@ class AccountView(SandboxView):
     def account(self) -> Account:
         return self.find(accounts(), "account")
 
+    def show_new_secret(self, inlet: Account, way_on: str) -> HttpResponse:
+        # In this answer alone: neither the session nor a message ever holds it.
+        secret, self.template = rotate_inlet_secret(inlet, actor=self.actor), "streams/secret"
+        return self.page(account=inlet, secret=secret, address=inlet_url(inlet), way_on=way_on)
+
     def advise(self, advice: list[str]) -> None:
         for text in advice:
             messages.warning(self.request, text)
@@ -109,7 +119,11 @@ class EditAccount(AccountView):
 
     def context(self) -> Context:
         using = selectors.dataflows().filter(selection__account=self.account.pk or 0)
+        is_inlet = self.account.kind == Account.HTTP
         return {
+            "is_inlet": is_inlet,
+            "address": is_inlet and self.account.pk and inlet_url(self.account),
+            "has_secret": is_inlet and bool(self.account.open_secrets()),
             "account": self.account,
             "form": self.form,
             "dataflows": using[:SHOWN_DATAFLOWS],
@@ -133,7 +147,11 @@ class EditAccount(AccountView):
     def _saved(self, account: Account) -> HttpResponse:
         goes_on = not self.account.pk and self.may(Permission.MANAGE_DATASETS)
         route = "browse" if goes_on else "account"
-        response = self.go(route, account, saying="The account works and is saved.")
+        is_inlet = account.kind == Account.HTTP
+        if is_inlet and not self.account.pk and not settings_of(account).is_open:
+            return self.show_new_secret(account, route)
+        saying = "The inlet is saved." if is_inlet else "The account works and is saved."
+        response = self.go(route, account, saying=saying)
         with suppress(ValidationError):
             self.advise(check_account(account, actor=self.actor))
         if "HX-Request" in self.request.headers:
@@ -164,6 +182,14 @@ class CheckAccount(AccountView, Action):
 
     def back(self) -> HttpResponse:
         return self.go("account", self.account)
+
+
+class ChangeSecret(CheckAccount):
+    def perform(self) -> HttpResponse:
+        if "remove" not in self.request.POST:
+            return self.show_new_secret(self.account, "account")
+        remove_inlet_secret(self.account, actor=self.actor)
+        return self.go("account", self.account, saying="The shared secret no longer works.")
 
 
 class DeleteAccount(AccountView, Confirm):

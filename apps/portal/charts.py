@@ -10,7 +10,7 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from apps.monitoring.periods import DAY, Period
+from apps.monitoring.periods import DAY, MINUTE, Period
 from apps.monitoring.selectors import Summary
 
 _BAR = (
@@ -47,7 +47,7 @@ class Chart:
 
     @property
     def step_name(self) -> str:
-        return "day" if self.period.step == DAY else "hour"
+        return {DAY: "day", MINUTE: "minute"}.get(self.period.step, "hour")
 
     @cached_property
     def top(self) -> int:

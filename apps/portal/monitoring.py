@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, ClassVar
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.http import QueryDict
 
 from apps.dataflows.models import Dataflow, Run
@@ -18,16 +18,18 @@ from apps.monitoring.filtersets import (
 )
 from apps.orgs.permissions import Permission
 from apps.portal import charts, paging
-from apps.portal.base import Context, Needs, Tab, path_to
+from apps.portal.base import Context, Needs, SandboxView, Tab, path_to
 from apps.portal.batches import batch_list, with_runs
 from apps.portal.lists import ListView
 from apps.sources.models import Account
+from apps.streams.selectors import gauges, streams
 
 NAMES_DATAFLOWS = (Permission.MONITORING, Permission.VIEW_SOURCES)
 NAMES_BATCHES = (*NAMES_DATAFLOWS, Permission.VIEW_DATASETS)
 _TABS = (
     ("monitoring", "Sources", (Permission.MONITORING,)),
     ("monitoring-dataflows", "Dataflows", NAMES_DATAFLOWS),
+    ("monitoring-streams", "Streams", NAMES_DATAFLOWS),
     ("monitoring-batches", "Batches", NAMES_BATCHES),
 )
 
@@ -78,15 +80,16 @@ class MonitoringView(ListView):
             "source_label": _label(source) if is_known else source,
             "query": query,
             "charts": charts.activity(self.summary, self.period),
-            "tabs": [
-                Tab(label, path_to(self.sandbox, route), query)
-                for route, label, needs in _TABS
-                if all(map(self.may, needs))
-            ],
+            "tabs": _tabs(self, query),
         }
 
     def _has_account(self, kind: str) -> bool:
         return self.filterset.is_valid() and Account.objects.filter(kind=kind).exists()
+
+
+def _tabs(view: SandboxView, query: str = "") -> list[Tab]:
+    allowed = (each for each in _TABS if all(map(view.may, each[2])))
+    return [Tab(label, path_to(view.sandbox, route), query) for route, label, _ in allowed]
 
 
 def _label(source: str) -> str:
@@ -149,6 +152,19 @@ class ByBatch(MonitoringView):
     def context(self) -> Context:
         page = paging.by_key(self.found(), self.request.GET.get("page", ""), self.page_size)
         return self.overview() | page | {"rows": with_runs(page["rows"])}
+
+
+class Streams(SandboxView):
+    """As they are now, so it has no period."""
+
+    get_needs = NAMES_DATAFLOWS
+    template, section = "monitoring/streams", "monitoring"
+
+    def context(self) -> Context:
+        stalled_first = F("stalled_at").asc(nulls_last=True)
+        page = self.paged(streams().order_by(stalled_first, "dataflow__name", "pk"))
+        rows = [(stream, gauges(stream)) for stream in page["rows"]]
+        return page | {"rows": rows, "tabs": _tabs(self)}
 
 
 class ByRun(ListView):

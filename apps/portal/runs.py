@@ -27,6 +27,8 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Action, Context, Needs, SandboxView, Tab, attachment, path_to
 from apps.portal.lists import ListView
 from apps.portal.reports import drift, failed_note, row_grid, skipped_note
+from apps.portal.streams import stream_state
+from apps.streams.models import Stream
 from forebay.engine.corrections import MASK
 from forebay.engine.errors import Failure
 
@@ -92,6 +94,19 @@ class RunPage(RunView):
     template = "run"
     is_for_warnings: ClassVar[bool] = False
 
+    def show(self) -> HttpResponse:
+        if self.run.is_stream and self.request.GET.get("seen") == self.version:
+            return HttpResponse(status=204)
+        return self.page()
+
+    def edited(self) -> object:
+        """What an open hour's page follows, so that an idle one reads no failed rows again."""
+        if not self.run.is_stream:
+            return None
+        streams = Stream.objects.filter(dataflow=self.run.dataflow)
+        landing = streams.values_list("spooled_messages", "problem", "dataflow__state").first()
+        return self.run.status, self.run.received, open_rows(self.run), landing
+
     def submit(self) -> HttpResponse:
         return self.page(is_revealed=True)
 
@@ -101,14 +116,16 @@ class RunPage(RunView):
         sources = selectors.runs().filter(
             batch_links__batch__in=[batch.replays_id for batch in self.batches if batch.replays_id]
         )
-        may_read = run.has_ended and self.may(Permission.VIEW_DATASETS)
+        has_stored = run.status == Run.Status.SUCCESS or run.is_stream
+        may_read = (run.has_ended or run.is_stream) and self.may(Permission.VIEW_DATASETS)
         shows_warnings = bool(run.warnings) and (self.is_for_warnings or not run.errors)
         attempts, is_enabled = (
             list(run.attempts.all()),
             run.dataflow.state == Dataflow.State.ENABLED,
         )
-        return {
+        return self._hour() | {
             "run": run,
+            "has_stored": has_stored,
             "is_table": run.dataflow.selection.is_table,
             "can_start": is_enabled and self.may(Permission.MANAGE_SOURCES),
             "can_confirm_empty": can_confirm_empty(run),
@@ -125,10 +142,17 @@ class RunPage(RunView):
             "files": inputs[:FILES_SHOWN],
             "origins": sources[:FILES_SHOWN],
             "steps": _steps(run),
-            "open_rows": open_rows(run) if run.status == Run.Status.SUCCESS else 0,
+            "open_rows": open_rows(run) if has_stored else 0,
             "drift": drift(run, run.dataflow, self.batches),
             "shown": may_read and (shows_warnings or run.rejected) and self._grid(shows_warnings),
         }
+
+    def _hour(self) -> Context:
+        if not self.run.is_stream:
+            return {}
+        reverted = (each.ingested for each in self.batches if each.status != Batch.Status.SUCCESS)
+        shown = {"batches": self.batches, "reverted": sum(reverted)}
+        return shown | stream_state(self.run.dataflow)
 
     def _tabs(self) -> list[Tab]:
         run = self.run
@@ -144,7 +168,8 @@ class RunPage(RunView):
         except Failure as failure:
             return {"failure": failure.message}
         names_files = self.run.input_files > 1 or self.run.is_replay
-        is_table = self.run.dataflow.selection.is_table
+        selection = self.run.dataflow.selection
+        is_table = selection.is_table or selection.is_stream  # Neither has files or lines.
         return {
             "grid": found and row_grid(found, names_files, are_warnings, is_table=is_table),
             "is_masked": any(MASK in row.values() for row in found),

@@ -8,9 +8,8 @@ from apps.portal.base import Context, SandboxView, Tab, path_to
 from apps.portal.lists import ListView
 from apps.sources.filtersets import AccountFilterSet
 from apps.sources.models import Account
-from forebay.connectors.base import Connector, FileConnector
+from forebay.connectors.base import Connector
 from forebay.connectors.registry import kinds
-from forebay.connectors.tables import TableConnector
 
 
 def accounts() -> QuerySet[Account]:
@@ -18,9 +17,8 @@ def accounts() -> QuerySet[Account]:
 
 
 def sources_for(actor: Actor) -> list[type[Connector]]:
-    """Those that the wizard can set up, and this person may use."""
-    browsable = (each for each in kinds() if issubclass(each, FileConnector | TableConnector))
-    return [each for each in browsable if actor.is_operator or not each.is_operator_only]
+    """Those that this person may use."""
+    return [each for each in kinds() if actor.is_operator or not each.is_operator_only]
 
 
 class Sources(SandboxView):

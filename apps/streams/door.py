@@ -122,6 +122,8 @@ def _sort(route: Route, call: Call, verify: bool) -> tuple[Answer, list[Load]]:
     if call.body is None:
         raise Refusal(413, "A request's body can be 1 MB at most.")
     texts = envelopes.split(call.body, batched=call.batched)
+    if not call.batched:
+        envelopes.refuse_batch(texts[0])
     messages, refused = _open(route, texts)
     _offer_sample(route, call, list(messages.values()), verify)
     by_address, by_flow = defaultdict(list), defaultdict[Flow, list[int]](list)

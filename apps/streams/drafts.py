@@ -1,10 +1,11 @@
 """A streaming draft's sample. It is kept as an upload, so a file's previews and surveys serve."""
 
+import codecs
 from datetime import timedelta
 
-import msgspec
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.dataflows.models import Dataflow, DryRun
@@ -53,7 +54,8 @@ def paste_sample(dataflow: Dataflow, text: str, *, actor: Actor) -> None:
     if not 0 < len(pasted.strip()) <= envelopes.MAX_BODY:
         raise ValidationError("Paste a sample of JSON, of 1 MB at most.")
     try:
-        texts = _batched(pasted) or _listed(pasted)
+        is_batch = envelopes.is_batch(pasted.removeprefix(codecs.BOM_UTF8))
+        texts = envelopes.split(pasted, batched=True) if is_batch else _listed(pasted)
         records = [envelopes.open_raw(each).record for each in texts]
         if is_xdm:
             owner = dataflow.sandbox.organisation.public_id
@@ -78,6 +80,12 @@ def listen_for_sample(draft: Dataflow, *, actor: Actor) -> None:
     log_change(actor, "Update", draft, "Waiting for a sample message")
 
 
+def is_listening(draft: Dataflow) -> bool:
+    """Whether it waits for a request, or has one that is yet to be taken."""
+    waits = Q(listens_until__gt=timezone.now()) | ~Q(sealed_sample=b"")
+    return Stream.objects.filter(waits, dataflow=draft).exists()
+
+
 def take_received_sample(draft: Dataflow, *, actor: Actor) -> bool:
     """Whether a request has come, which is then the sample."""
     actor.require(Permission.MANAGE_SOURCES, draft.sandbox)
@@ -85,7 +93,6 @@ def take_received_sample(draft: Dataflow, *, actor: Actor) -> bool:
     if not (sealed := streams.values_list("sealed_sample", flat=True).first()):
         return False
     _keep(draft, unseal(spool_key(draft.sandbox_id), sealed), actor)
-    streams.update(sealed_sample=b"")
     return True
 
 
@@ -105,16 +112,6 @@ def sample_record(dataflow: Dataflow, *, actor: Actor) -> str | None:
         return file.readline().decode().strip()
 
 
-def _batched(pasted: bytes) -> list[bytes]:
-    """Only if the list is all that it has, since a message may have such a field too."""
-    try:
-        if msgspec.json.decode(pasted, type=dict[str, msgspec.Raw]).keys() == {"messages"}:
-            return envelopes.split(pasted, batched=True)
-    except (msgspec.DecodeError, RecursionError):
-        pass
-    return []
-
-
 def _listed(pasted: bytes) -> list[bytes]:
     with source_errors():
         pieces = split_json(as_input(pasted), Format("json"), 2 * envelopes.MAX_BODY)
@@ -125,6 +122,8 @@ def _listed(pasted: bytes) -> list[bytes]:
 def _keep(dataflow: Dataflow, lines: bytes, actor: Actor) -> None:
     selection = dataflow.selection
     store_upload(selection, SAMPLE, [lines], actor=actor)
+    # A request that comes later must not replace this sample.
+    Stream.objects.filter(dataflow=dataflow).update(listens_until=None, sealed_sample=b"")
     DryRun.objects.filter(dataflow=dataflow).delete()
     selection.surveys.filter(plan__isnull=False).delete()
     if selection.surveys.exists():

@@ -1,6 +1,7 @@
 """Takes the records out of a request's body, byte for byte as they were written."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,9 @@ MAX_BODY = 2**20
 MAX_MESSAGES = 20_000
 # Valid JSON has these only between its tokens.
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
-_NOT_AN_OBJECT = "A message must be a JSON object."
+_NEXT_OBJECT = re.compile(rb"\}\r?\n\{")
+_SEVERAL = 'To send several, post {"messages": [...]} to /collection/batch/ and the inlet\'s id.'
+_NOT_AN_OBJECT = f"A message must be a JSON object. {_SEVERAL}"
 
 
 class Header(msgspec.Struct, rename="camel"):
@@ -46,6 +49,7 @@ class Message:
 
 
 _ANY, _BATCH = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(_Batch)
+_LISTS = msgspec.json.Decoder(dict[str, list[msgspec.Raw]])
 _XDM, _HEADED = msgspec.json.Decoder(_Xdm), msgspec.json.Decoder(_Headed)
 
 
@@ -56,16 +60,34 @@ def split(body: bytes, *, batched: bool) -> list[bytes]:
         body.decode()  # msgspec does not look into the text that it passes over.
         texts = _BATCH.decode(body).messages if batched else [_ANY.decode(body)]
     except UnicodeDecodeError:
-        raise Refusal(400, "The body is not UTF-8 text.") from None
+        raise Refusal(400, "The body is not UTF-8 text. It must not be compressed.") from None
     except msgspec.ValidationError:
         raise Refusal(400, 'A batch must be an object with a list of "messages".') from None
     except (msgspec.DecodeError, RecursionError):
-        raise Refusal(400, "The body is not valid JSON.") from None
+        advice = f" {_SEVERAL}" if _NEXT_OBJECT.search(body) else ""
+        raise Refusal(400, f"The body is not valid JSON.{advice}") from None
     if not 0 < len(texts) <= MAX_MESSAGES:
         raise Refusal(413 if texts else 400, f"A batch takes 1 to {MAX_MESSAGES:,} messages.")
     if b"\n" in body or b"\r" in body:
         return [bytes(text).translate(_ONE_LINE) for text in texts]
     return list(map(bytes, texts))
+
+
+def is_batch(text: bytes) -> bool:
+    """Only if a list of objects is all that it has, since a message may have such a field too."""
+    if b'"messages"' not in text:
+        return False
+    try:
+        fields = _LISTS.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return fields.keys() == {"messages"} and all(bytes(m)[:1] == b"{" for m in fields["messages"])
+
+
+def refuse_batch(text: bytes) -> None:
+    """Taken for one message, a batch would be acknowledged and none of its records stored."""
+    if is_batch(text):
+        raise Refusal(400, f"This address takes one message. {_SEVERAL}")
 
 
 def open_raw(text: bytes) -> Message:

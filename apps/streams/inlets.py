@@ -19,6 +19,9 @@ from apps.sources.accounts import connect, create_account
 from apps.sources.models import Account
 from forebay.connectors.http import HttpConnector
 
+# A longer body would bury the command, and a terminal may cut it short.
+LONGEST_BODY, FROM_FILE = 3000, "--data-binary @message.json"
+
 
 def create_inlet(
     sandbox: Sandbox,
@@ -90,11 +93,12 @@ def curl_line(dataflow: Dataflow, record: str = '{"id": "1"}') -> str:
     inlet = dataflow.selection.account
     own = settings_of(inlet)
     body = f'{{"body": {{"xdmEntity": {record}}}}}' if own.is_xdm else record
+    data = f"--data-raw {shlex.quote(body)}" if len(body) <= LONGEST_BODY else FROM_FILE
     words = [
         f"curl {shlex.quote(inlet_url(inlet))}",
         "" if own.is_open else '-H "Authorization: Bearer $TOKEN"',
         f"-H 'x-adobe-flow-id: {dataflow.public_id}'",
         "-H 'Content-Type: application/json'",
-        f"--data-raw {shlex.quote(body)}",
+        data,
     ]
     return " ".join(filter(None, words))

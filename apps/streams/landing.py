@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from apps.dataflows import execution
 from apps.dataflows.models import Dataflow, RunBatch
-from apps.dataflows.plans import extend, extension_for
+from apps.dataflows.plans import extend, extension_for, plan_of
 from apps.dataflows.services import set_mapping
 from apps.datasets.batches import check_schema_still_fits, open_batch, store
 from apps.datasets.diagnostics import quarantine_key
@@ -32,7 +32,6 @@ from apps.streams import counters, tallies
 from apps.streams.counters import this_hour
 from apps.streams.hours import run_for
 from apps.streams.models import Stream
-from apps.streams.plans import stream_plan
 from apps.streams.routes import now_ms
 from apps.streams.sealing import spool_key, unseal
 from forebay.connectors.base import Entry
@@ -151,7 +150,7 @@ def _land(stream: Stream, cargo: Cargo, lease: Lease) -> None:
 
 
 def _plan(dataflow: Dataflow, cargo: Cargo, lease: Lease) -> tuple[Plan, Extension | None]:
-    plan, extension = stream_plan(dataflow), None
+    plan, extension = plan_of(dataflow), None
     if plan.mapping != dataflow.rules:
         set_mapping(dataflow, plan.mapping, automatic=True, actor=FOREBAY)
     # Messages that give no usable field still land, with their columns reported as new.

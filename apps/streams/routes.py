@@ -8,12 +8,12 @@ from typing import Any
 from django.db import connection
 
 from apps.dataflows.models import Dataflow
+from apps.dataflows.plans import plan_of
 from apps.jobs.scope import every_sandbox, scope
 from apps.orgs.models import Sandbox
 from apps.sources.models import Account
 from apps.streams.inlets import find_inlet, inlet_id, settings_of
 from apps.streams.models import Stream
-from apps.streams.plans import stream_plan
 from apps.streams.sealing import spool_key
 from forebay.connectors.http import HttpConnector
 from forebay.engine.errors import LoadError
@@ -125,7 +125,7 @@ def _flow(stream: Stream) -> Flow:
     cause = "is a draft" if dataflow.is_draft else "is disabled"
     if is_enabled:
         try:
-            plan = stream_plan(dataflow)
+            plan = plan_of(dataflow)
         except LoadError:
             cause = "has a mapping that no longer fits its schema"
     return Flow(

@@ -7,10 +7,14 @@ from django.conf import settings
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from apps.dataflows.models import Dataflow
+from apps.dataflows.plans import plan_of
+from apps.streams.counters import this_hour
 from apps.streams.landing import HISTORY_SECONDS, SPAN_SECONDS
-from apps.streams.models import Parcel, Stream
+from apps.streams.models import InletCount, Parcel, Stream
 from apps.streams.routes import now_ms
 from apps.streams.spool import OVERHEAD
+from forebay.engine.errors import LoadError
 
 RATE_SECONDS = 60
 
@@ -35,6 +39,21 @@ def streams() -> QuerySet[Stream]:
         .annotate(oldest_ms=Subquery(oldest[:1]))
         .order_by("dataflow__name", "pk")
     )
+
+
+def misfit(dataflow: Dataflow) -> str:
+    """Why its mapping keeps it from taking messages, if it does."""
+    try:
+        plan_of(dataflow)
+    except LoadError as error:
+        return error.message
+    return ""
+
+
+def refused_this_hour(dataflow: Dataflow) -> int:
+    """Requests to its inlet, whichever dataflow they were meant for."""
+    counts = InletCount.objects.filter(account=dataflow.selection.account, hour=this_hour())
+    return counts.values_list("calls_failed", flat=True).first() or 0
 
 
 def gauges(stream: Stream) -> Gauges:

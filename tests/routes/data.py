@@ -20,6 +20,7 @@ VIEWER = {
     "portal:field-groups": READS,
     "portal:home": READS,
     "portal:monitoring": READS,
+    "portal:monitoring-streams": READS,
     "portal:monitoring-batches": READS,
     "portal:monitoring-dataflows": READS,
     "portal:monitoring-runs": READS,

@@ -2,6 +2,7 @@ from tests.routes import NOTHING, READS
 
 VIEWER = {
     "portal:account": NOTHING,
+    "portal:account-secret": NOTHING,
     "portal:account-test": NOTHING,
     "portal:account-delete": NOTHING,
     "portal:accounts": READS,

@@ -20,6 +20,7 @@ from apps.orgs.permissions import Permission
 from apps.portal.base import Context, SandboxView, path_to
 from apps.portal.dataflows import DataflowView
 from apps.portal.forms import Form
+from apps.streams.models import Stream
 
 MOST_CHOSEN = 100
 
@@ -86,15 +87,19 @@ class Change(SandboxView):
         form, done = self._form(), []
         if not form.is_valid():
             return self.page(form=form)
-        chosen = self.chosen
+        chosen, asks_again = self.chosen, False
         for dataflow in chosen:
             try:
                 self.apply(dataflow, form.cleaned_data)
                 done.append(dataflow)
             except ValidationError as error:
                 why = " ".join(error.messages)
+                # More may have arrived since the page was shown, which now asks about them.
+                asks_again |= getattr(error, "code", "") == "spooled_messages"
                 messages.error(self.request, f"{dataflow} was not {self.verb}d. {why}")
         if not done:
+            if asks_again:
+                return redirect(self.request.get_full_path())
             return redirect(self.way_back)
         subject = f"{done[0]} is" if len(done) == 1 else f"{len(done)} dataflows are"
         messages.success(self.request, f"{subject} {self.verb}d.")
@@ -113,7 +118,7 @@ class Disable(Change):
     verb, states = "disable", (Dataflow.State.ENABLED,)
     consequence = (
         "No run starts while a dataflow is disabled. Queued runs are cancelled, and one that is "
-        "running may finish. The data stays."
+        "running may finish. A stream refuses new messages. The data stays."
     )
 
     def questions(self) -> dict[str, forms.Field]:
@@ -143,14 +148,21 @@ class Delete(Change):
             help_text="Only their dataflow can replay them. Without this, it is not deleted.",
             required=False,
         )
-        return {"drops_failed_rows": drops} if rows else {}
+        spools = Stream.objects.filter(dataflow__in=self.chosen)
+        waiting = sum(spools.values_list("spooled_messages", flat=True))
+        drops_messages = forms.BooleanField(
+            label=f"Drop {waiting:,} message{pluralize(waiting)} not yet landed",
+            help_text="Senders were told that they are stored. Without this, it is not deleted.",
+            required=False,
+        )
+        asked: dict[str, forms.Field] = {"drops_failed_rows": drops} if rows else {}
+        return asked | ({"drops_messages": drops_messages} if waiting else {})
 
     def apply(self, dataflow: Dataflow, answers: dict[str, Any]) -> None:
         if dataflow.is_draft:
             delete_draft(dataflow, actor=self.actor)
         else:
-            drops = answers.get("drops_failed_rows", False)
-            lifecycle.delete_dataflow(dataflow, drops_failed_rows=drops, actor=self.actor)
+            lifecycle.delete_dataflow(dataflow, actor=self.actor, **answers)
 
 
 class TagsForm(Form):

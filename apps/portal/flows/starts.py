@@ -18,6 +18,9 @@ def refusals_of(dataflow: Dataflow) -> dict[str, str]:
     if dataflow.selection.is_upload:
         why = "Uploads are not kept once they are loaded. Upload the file again."
         return dict.fromkeys(("window", "resync", "reconcile"), why)
+    if dataflow.selection.is_stream:
+        why = "A stream lands its messages as they arrive, and cannot ask for them again."
+        return dict.fromkeys(("window", "resync", "reconcile"), why)
     whole = "Every run of this dataflow replaces all its rows." * dataflow.is_reload
     files = "Only a table can be reconciled." * (not dataflow.selection.is_table)
     return {"window": whole, "resync": "", "reconcile": files or whole}

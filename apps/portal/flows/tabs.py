@@ -10,6 +10,7 @@ from apps.alerts.cleanup import dataflows_without_subscriber
 from apps.alerts.selectors import covering
 from apps.dataflows.increments import position_of
 from apps.dataflows.models import Dataflow, Run
+from apps.dataflows.plans import stores_as_sent
 from apps.dataflows.replays import open_rows
 from apps.dataflows.schedules import upcoming
 from apps.monitoring import selectors as monitoring
@@ -20,6 +21,8 @@ from apps.portal.base import Context, Needs, Tab, path_to
 from apps.portal.dataflows import DataflowView
 from apps.portal.flows.starts import refusals_of
 from apps.portal.lists import ListView
+from apps.portal.streams import how_to_send, minutes_chart, stream_state
+from apps.streams.selectors import refused_this_hour
 
 UPCOMING_SHOWN = 4
 
@@ -30,10 +33,10 @@ class DataflowTab(DataflowView):
     get_needs: ClassVar[Needs] = (Permission.VIEW_SOURCES,)
 
     def heading(self) -> Context:
-        dataflow = self.dataflow
+        dataflow, selection = self.dataflow, self.dataflow.selection
         tabs = {
             "dataflow": "Activity",
-            "dataflow-files": "Files" * (not dataflow.selection.is_table),
+            "dataflow-files": "Files" * (not (selection.is_table or selection.is_stream)),
             "dataflow-setup": "Setup",
             "dataflow-subscriptions": "Alerts" * self.may(Permission.VIEW_ALERTS),
         }
@@ -44,6 +47,8 @@ class DataflowTab(DataflowView):
                 for route, label in tabs.items()
                 if label
             ],
+            "is_stream": selection.is_stream,
+            "as_sent": stores_as_sent(dataflow),
             "cannot": refusals_of(dataflow),
             "has_no_subscriber": dataflows_without_subscriber().filter(pk=dataflow.pk).exists(),
         }
@@ -72,6 +77,12 @@ class Activity(DataflowTab, ListView):
             counts = monitoring.counts_in(self.period).filter(dataflow=dataflow)
             summary = monitoring.summarise(counts)
             page["charts"] = charts.activity(summary, self.period, of_one_dataflow=True)
+        if dataflow.selection.is_stream:
+            page |= stream_state(dataflow) | {"refused": refused_this_hour(dataflow)}
+            # In place of failed runs, since an hour never fails.
+            page["charts"] = [*page.get("charts", [])[:2], minutes_chart(page["gauges"])]
+            if "HX-Request" not in self.request.headers:
+                page |= how_to_send(self, dataflow)
         schedule = getattr(dataflow, "schedule", None)
         if schedule and schedule.next_at and dataflow.state == Dataflow.State.ENABLED:
             # The next may be overdue, if the dataflow is busy or no worker is up.

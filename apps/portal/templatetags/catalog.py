@@ -11,8 +11,13 @@ from apps.sources.models import Account
 register = template.Library()
 
 SHOWN_ACCOUNTS = 4
-_SYMBOLS = {"s3": "bucket", "sftp": "server", "local": "folder", "upload": "upload"}
-_OTHER_NAMES = {"s3": "aws minio", "upload": "csv excel xlsx json parquet", "sftp": "ssh"}
+_SYMBOLS = {"s3": "bucket", "sftp": "server", "local": "folder", "upload": "upload", "http": "plug"}
+_OTHER_NAMES = {
+    "s3": "aws minio",
+    "upload": "csv excel xlsx json parquet",
+    "sftp": "ssh",
+    "http": "inlet webhook xdm events",
+}
 
 
 @register.simple_tag(takes_context=True)

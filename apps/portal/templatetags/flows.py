@@ -27,6 +27,8 @@ _TRIGGERS: dict[str, str] = {
 def schedule_in_words(dataflow: Dataflow) -> str:
     if dataflow.selection.is_upload:
         return "When a file is uploaded"
+    if dataflow.selection.is_stream:
+        return "As messages arrive"
     return describe(getattr(dataflow, "schedule", None))
 
 
@@ -45,9 +47,16 @@ def kind_of_run(run: Run) -> str:
 @register.filter
 def ingestion_rate(report: Report) -> str:
     """Rounded down, so that 100% means every row."""
-    if not (report.has_ended and (rows := report.ingested + report.failed)):
+    is_counted = report.has_ended or getattr(report, "is_stream", False)
+    if not (is_counted and (rows := report.ingested + report.failed)):
         return "—"
     return f"{1000 * report.ingested // rows / 10:g}%"
+
+
+@register.filter
+def rate(each_second: float) -> str:
+    """A trickle must not read as nothing."""
+    return f"{each_second:,.0f}" if each_second >= 10 else f"{each_second:.2g}"
 
 
 @register.filter

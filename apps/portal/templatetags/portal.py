@@ -68,7 +68,10 @@ def status(subject: Any) -> str:
     if not hasattr(subject, "status"):
         return badge(subject.state, subject.get_state_display())
     if subject.status == "success" and subject.failed:
-        return badge("partial", "Success with errors")
+        return badge(
+            "partial",
+            "Completed" if getattr(subject, "is_stream", False) else "Success with errors",
+        )
     return badge(subject.status, subject.get_status_display())
 
 

@@ -7,6 +7,7 @@ IN_SANDBOX = (
     ("monitoring/", monitoring.BySource, "monitoring"),
     ("monitoring/dataflows/", monitoring.ByDataflow, "monitoring-dataflows"),
     ("monitoring/dataflows/<slug:dataflow>/", monitoring.ByRun, "monitoring-runs"),
+    ("monitoring/streams/", monitoring.Streams, "monitoring-streams"),
     ("monitoring/batches/", monitoring.ByBatch, "monitoring-batches"),
     ("datasets/", datasets.Datasets, "datasets"),
     ("datasets/new/", datasets.ChooseSchema, "new-dataset"),

@@ -7,6 +7,7 @@ IN_SANDBOX = (
     ("accounts/new/", accounts.AddAccount, "new-account"),
     ("accounts/<slug:account>/", accounts.EditAccount, "account"),
     ("accounts/<slug:account>/test/", accounts.CheckAccount, "account-test"),
+    ("accounts/<slug:account>/secret/", accounts.ChangeSecret, "account-secret"),
     ("accounts/<slug:account>/delete/", accounts.DeleteAccount, "account-delete"),
     ("accounts/<slug:account>/browse/", source.Browse, "browse"),
     ("accounts/<slug:account>/tables/", tables.Tables, "browse-tables"),

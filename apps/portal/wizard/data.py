@@ -9,13 +9,16 @@ from django.http import HttpResponse, QueryDict
 from apps.dataflows.drafts import change_format, change_path, change_upload
 from apps.portal.base import Action, Context
 from apps.portal.forms import uploaded_file
+from apps.portal.streams import how_to_send
 from apps.portal.wizard.format import DATE_ORDERS, DECIMAL_MARKS, FormatForm
 from apps.portal.wizard.rows import RowsForm
+from apps.portal.wizard.sample import SampleForm
 from apps.portal.wizard.steps import EditStep, SampledView, Step
 from apps.portal.wizard.tree import tree
 from apps.sources.accounts import source_errors
 from apps.sources.listing import matches
 from apps.sources.selections import preview_selection, sheets_of
+from apps.streams import drafts
 from forebay.connectors.wildcards import unescape
 from forebay.engine.formats.propose import parse_format
 
@@ -47,10 +50,19 @@ class DataView(SampledView):
             "source_problem": self.source_problem,
             "needs_sheet": not selection.format_settings and len(self.sheets) > 1,
         }
+        if selection.is_stream:
+            shown["sample_form"] = SampleForm()
         if selection.is_pattern:
             with suppress(ValidationError):
                 shown["matches"] = matches(selection.account, selection.path, actor=self.actor)
         return shown
+
+    def paste(self, route: str) -> HttpResponse:
+        if (form := SampleForm(self.request.POST)).is_valid():
+            with form.reporting():
+                drafts.paste_sample(self.dataflow, form.cleaned_data["sample"], actor=self.actor)
+                return self.go(route, self.dataflow)
+        return self.page(sample_form=form)
 
     def save(self, form: FormatForm | RowsForm | None) -> bool:
         if isinstance(form, FormatForm):
@@ -84,11 +96,18 @@ class DataStep(DataView, Step, Action):
         selection = self.dataflow.selection
         if selection.is_upload:
             return super().context() | {"upload": selection.uploads.first()}
+        if selection.is_stream:
+            sending = how_to_send(self, self.dataflow)
+            return (
+                super().context() | sending | {"is_listening": drafts.is_listening(self.dataflow)}
+            )
         chosen = selection.path if selection.is_table else unescape(selection.path)
         return super().context() | tree(self, selection.account, chosen) | {"chosen": chosen}
 
     def perform(self) -> HttpResponse:
         posted = self.request.POST
+        if self.dataflow.selection.is_stream and (answer := self._get_sample()):
+            return answer
         if "path" in posted:
             self._change_path(posted["path"] or posted.get("typed", ""))
         elif self.request.FILES or "file" in posted:
@@ -96,6 +115,26 @@ class DataStep(DataView, Step, Action):
         else:
             form = self.form(posted)
             return self.go_to(self.wanted_step) if self.save(form) else self.page(form=form)
+        return self.back()
+
+    def _get_sample(self) -> HttpResponse | None:
+        """None if there is one, and the step's own form was sent."""
+        posted, draft = self.request.POST, self.dataflow
+        if "paste" in posted:
+            return self.paste("draft-data")
+        if "listen" in posted:
+            drafts.listen_for_sample(draft, actor=self.actor)
+        elif "take" in posted:
+            drafts.take_received_sample(draft, actor=self.actor)
+            if "HX-Request" in self.request.headers:
+                is_over = not drafts.is_listening(draft)
+                return HttpResponse(
+                    status=204, headers={"HX-Redirect": self.request.path} if is_over else {}
+                )
+        elif draft.selection.uploads.exists():
+            return None
+        else:
+            raise ValidationError("Paste a sample, or send one, to build the mapping from.")
         return self.back()
 
     def _change_path(self, path: str) -> None:
@@ -122,6 +161,8 @@ class EditData(DataView, EditStep):
         return selection.format_settings, selection.columns, selection.condition
 
     def submit(self) -> HttpResponse:
+        if "paste" in self.request.POST and self.dataflow.selection.is_stream:
+            return self.paste("dataflow-format")
         if stale := self.refuse_stale():
             return stale
         if self.save(form := self.form(self.request.POST)):

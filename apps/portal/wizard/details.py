@@ -22,6 +22,7 @@ from apps.portal.wizard.settings import SettingsForm
 from apps.portal.wizard.steps import Step
 from apps.sources.models import Survey
 from apps.sources.surveys import Findings, start_survey
+from apps.streams.inlets import settings_of
 from forebay.engine.schema.fields import show_path
 
 _NEW_SCHEMA = [
@@ -52,6 +53,11 @@ class DetailsForm(SettingsForm):
     definition = JsonSchemaField(label="JSON Schema", required=False)
     schema = forms.ChoiceField(required=False, widget=forms.RadioSelect)
     dataset = forms.ChoiceField(required=False, widget=forms.RadioSelect)
+    as_sent = forms.BooleanField(
+        label="Store messages as they are sent",
+        help_text="With no mapping. A field that the schema lacks then fails its message.",
+        required=False,
+    )
     key = KeyField(
         label="Key: the columns that identify a row",
         help_text="A row replaces the record that has its key. With no key, every row is added.",
@@ -68,6 +74,7 @@ class DetailsForm(SettingsForm):
         **SettingsForm.conditions,
         "dataset_name": "target=infer,paste,schema",
         "key": "target=infer,paste,schema",
+        "as_sent": "target=paste,schema,dataset",
         "definition": "target=paste",
         "schema": "target=schema",
         "dataset": "target=dataset",
@@ -79,6 +86,10 @@ class DetailsForm(SettingsForm):
         super().__init__(data, dataflow, actor, columns)
         [name] = free_names([dataflow.name])
         self.initial = {**self.initial, "target": "infer", "dataset_name": name}
+        if dataflow.selection.is_stream:
+            self.initial["as_sent"] = settings_of(dataflow.selection.account).is_xdm
+        else:
+            del self.fields["as_sent"]
         schemas = list(Schema.objects.order_by("name").values_list("public_id", "name"))
         listed = Dataset.objects.order_by("name").values_list("public_id", "name", "key")
         datasets = [

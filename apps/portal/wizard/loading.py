@@ -105,7 +105,14 @@ class TableLoadingForm(LoadingForm):
             if column.can_be_delta:
                 usable[column.name] = f"{column.name} ({column.declared})"
         self.offer("delta_column", sorted(usable.items(), key=lambda pair: bool(pair[0])))
-        self.is_fixed = bool(dataflow.delta_column and position_of(dataflow))
+        has_loaded = bool(dataflow.delta_column and position_of(dataflow))
+        own = (c for c in table.columns if c.name == dataflow.delta_column) if table else ()
+        self.is_fixed = has_loaded and (not table or any(c.can_be_delta for c in own))
+        if has_loaded and not self.is_fixed:
+            self.fields["delta_column"].help_text = (
+                f"{dataflow.delta_column} is gone from the table, or can no longer serve. "
+                "Choose another, and then resync."
+            )
         if self.is_fixed:
             self.fields["delta_column"].disabled = True
             self.fields[
@@ -138,4 +145,4 @@ class TableLoadingForm(LoadingForm):
             }
         elif (minutes := given.pop("look_back")) != self.initial["look_back"]:
             given["look_back"] = minutes * MINUTE
-        set_loading(self.dataflow, actor=actor, **given)
+        set_loading(self.dataflow, table=self.table, actor=actor, **given)

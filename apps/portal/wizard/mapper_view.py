@@ -61,7 +61,8 @@ class MappingView(SampledView):
         return self._outcome(defaultdict(dict), is_unfinished=False)
 
     def mapping_page(self, **extra: Any) -> HttpResponse:
-        mapper, is_live = self.mapper, "HX-Request" in self.request.headers
+        mapper = self.mapper
+        is_live = self.request.method == "POST" and "HX-Request" in self.request.headers
         rows, missing = mapper.rows(), mapper.missing()
         # The script keeps blank lines in their places, whereas a new page drops them.
         places = mapper.places if is_live else range(len(mapper.extras))

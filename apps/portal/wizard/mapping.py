@@ -9,8 +9,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
+from apps.dataflows.draft_keys import key_fields
 from apps.dataflows.drafts import answer_questions
-from apps.dataflows.plans import with_settings
+from apps.dataflows.plans import stores_as_sent, with_settings
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
 from apps.orgs.permissions import Permission
@@ -33,6 +34,9 @@ _OPTIONS = {"date_order": DATE_ORDERS, "decimal_mark": DECIMAL_MARKS}
 class EditMapping(MappingView):
     get_needs = post_needs = (Permission.MANAGE_SOURCES,)
     template = "dataflow_mapping"
+
+    def context(self) -> Context:
+        return super().context() | {"as_sent": stores_as_sent(self.dataflow)}
 
     def source_columns(self) -> None:
         # A folder's first file may be older than a column, and an upload is gone once loaded.
@@ -134,10 +138,20 @@ class DraftMappingView(MappingView, Step):
             del self.findings
             self.findings.start_check(schema.document, rules, actor=self.actor)
 
+    def key(self, schema: Schema, rules: list[dict[str, str]]) -> list[str]:
+        if (dataset := self.details.dataset_for(schema)).pk:
+            return list(dataset.key)
+        columns = self.details.cleaned_data["key"]
+        return key_fields(self.dataflow.selection, columns, rules, schema.root, actor=self.actor)
+
     def plan(self, schema: Schema, rules: list[dict[str, str]]) -> Plan:
         answered = copy(self.dataflow)
         vars(answered).update(self.details.settings)
-        return with_settings(Plan(schema.document, rules, self.format), answered)
+        plan = Plan(schema.document, rules, replace(self.format, rejects_unknown=self.as_sent))
+        # The review explains a key that the mapping does not keep.
+        with suppress(ValidationError):
+            plan = replace(plan, key=self.key(schema, rules))
+        return with_settings(plan, answered)
 
     def source_columns(self) -> list[str] | None:
         if (inference := self.findings.inference) and self.format.kind != "json":
@@ -157,6 +171,9 @@ class MappingStep(DraftMappingView):
         check = self.findings.check
         if not self.findings.inference and check and check.state == Survey.State.READING:
             return self.waiting(check)
+        if self.as_sent:
+            self.template = "wizard/as_sent"
+            return self.page(**self.outcome())
         return self.mapping_page()
 
     def submit(self) -> HttpResponse:
@@ -165,6 +182,9 @@ class MappingStep(DraftMappingView):
             return self.go_to(self.wanted_step if self.is_going_back else "mapping")
         if detour := self.detour():
             return self.go_to(self.wanted_step) if self.is_going_back else detour
+        if self.as_sent:
+            self.start_check()
+            return self.go_to(self.wanted_step)
         self.mapper.read(posted)
         # A preview follows every change, which would flood the audit log if it were saved.
         if "preview" in posted or "hash" in posted:

@@ -1,17 +1,16 @@
 """The review step, and a draft's dry run."""
 
-from dataclasses import replace
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
 
 from apps.alerts.models import Rule
-from apps.dataflows.draft_keys import key_fields
 from apps.dataflows.drafts import finish_draft, try_draft
-from apps.datasets.models import Schema
+from apps.dataflows.services import set_mapping
 from apps.portal.base import Action
 from apps.portal.dry_runs import dry_run_context
+from apps.portal.streams import how_to_send
 from apps.portal.wizard.schedule import ScheduledView
 from apps.portal.wizard.settings import on_change_field
 from apps.sources.models import Survey
@@ -24,12 +23,6 @@ class ReviewingView(ScheduledView):
         if "schedule" in self.steps and not (self.timing.is_valid() and self.loading.is_valid()):
             return self.go_to("schedule")
         return None
-
-    def key(self, schema: Schema, rules: list[dict[str, str]]) -> list[str]:
-        if (dataset := self.details.dataset_for(schema)).pk:
-            return list(dataset.key)
-        columns = self.details.cleaned_data["key"]
-        return key_fields(self.dataflow.selection, columns, rules, schema.root, actor=self.actor)
 
     def save_schedule(self) -> None:
         if "schedule" in self.steps:
@@ -66,7 +59,7 @@ class ReviewStep(ReviewingView):
             key = self.key(schema, outcome["rules"])
         except ValidationError as error:
             key, problem = [], " ".join(error.messages)
-        plan = replace(self.plan(schema, outcome["rules"]), key=key)
+        plan, selection = self.plan(schema, outcome["rules"]), self.dataflow.selection
         is_scheduled = "schedule" in self.steps
         return self.page(
             **outcome,
@@ -82,7 +75,9 @@ class ReviewStep(ReviewingView):
                 given.get("on_change", self.dataflow.on_change)
             ],
             alerts=[Rule(rule).label for rule in given.get("alerts", [])],
-            upload=self.dataflow.selection.uploads.first(),
+            upload=selection.is_upload and selection.uploads.first(),
+            as_sent=self.as_sent,
+            **(how_to_send(self, self.dataflow) if selection.is_stream else {}),
             format=self.format,
         )
 
@@ -98,7 +93,7 @@ class ReviewStep(ReviewingView):
             return stale
         try:
             schema, rules = self.checked()
-            key = self.key(schema, rules)
+            key, as_sent = self.key(schema, rules), self.as_sent
             with transaction.atomic():
                 # Read afresh, so that a second click finds the draft finished.
                 self.dataflow.refresh_from_db()
@@ -113,6 +108,8 @@ class ReviewStep(ReviewingView):
                     key=key,
                     actor=self.actor,
                 )
+                if as_sent:
+                    set_mapping(self.dataflow, rules, automatic=True, actor=self.actor)
         except ValidationError as error:
             self.dataflow.refresh_from_db()
             if not self.dataflow.is_draft:
@@ -120,7 +117,9 @@ class ReviewStep(ReviewingView):
             return self._review(" ".join(error.messages))
         if run:
             return self.go("run", run)
-        saying = "The dataflow is ready. It first runs at its start time."
+        is_stream = self.dataflow.selection.is_stream
+        then = "It takes messages now." if is_stream else "It first runs at its start time."
+        saying = f"The dataflow is ready. {then}"
         return self.go("dataflow", self.dataflow, saying=saying)
 
 
@@ -132,10 +131,11 @@ class TryDraft(ReviewingView, Action):
             return detour
         schema, rules = self.checked()
         self.findings.settled_format(schema.document, rules)
+        self.key(schema, rules)  # Refuses one that the mapping does not keep.
         self.save_schedule()
         try_draft(
             self.dataflow,
-            replace(self.plan(schema, rules), key=self.key(schema, rules)),
+            self.plan(schema, rules),
             settings=self.details.settings,
             columns=self.mapper.columns(),
             actor=self.actor,

@@ -93,7 +93,7 @@ class ScheduleStep(ScheduledView):
     template, step = "wizard/schedule", "schedule"
 
     def show(self) -> HttpResponse:
-        if self.dataflow.selection.is_upload:
+        if "schedule" not in self.steps:
             return self.go_to("review")
         if detour := self.detour():
             return detour
@@ -105,7 +105,7 @@ class ScheduleStep(ScheduledView):
 
     def submit(self) -> HttpResponse:
         posted = self.request.POST
-        if self.dataflow.selection.is_upload or not self.details.is_valid():
+        if "schedule" not in self.steps or not self.details.is_valid():
             return self.go_to("details")
         if "preview" not in posted:
             self.remember(

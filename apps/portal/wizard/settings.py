@@ -106,6 +106,8 @@ class SettingsForm(Form):
         if not dataflow.selection.is_upload:
             # The schedule step asks it, which an upload skips.
             del self.fields["on_change"]
+        if dataflow.selection.is_stream:
+            del self.fields["partial"], self.fields["error_threshold"], self.fields["diagnostics"]
         if actor.may(Permission.VIEW_ALERTS, dataflow.sandbox):
             own = dataflow.subscriptions.filter(user=actor.user).values_list("rule", flat=True)
             self.initial = {**initial, "alerts": sorted(set(own))}
@@ -130,7 +132,7 @@ class SettingsForm(Form):
 
     def clean(self) -> None:
         self.require_where_they_apply("error_threshold")
-        if self.cleaned_data["partial"]:
+        if self.cleaned_data.get("partial"):
             self.cleaned_data["diagnostics"] = True
 
     @property

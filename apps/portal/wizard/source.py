@@ -10,8 +10,11 @@ from apps.portal.accounts import AccountView
 from apps.portal.base import Action, Context
 from apps.portal.dataflows import DataflowView
 from apps.portal.forms import uploaded_file
-from apps.portal.wizard.steps import BUILDS, progress
+from apps.portal.wizard.sample import SampleForm
+from apps.portal.wizard.steps import BUILDS, UNSCHEDULED, progress
 from apps.portal.wizard.tree import branch, tree
+from apps.sources.models import Account
+from apps.streams.drafts import draft_from_inlet, listen_for_sample
 
 
 class ChooseSource(Action):
@@ -48,6 +51,8 @@ class Browse(BrowsingView, Action):
     template = "wizard/browse"
 
     def show(self) -> HttpResponse:
+        if self.account.kind == Account.HTTP:
+            return self._ask_for_sample(SampleForm())
         asked = self.request.GET
         ticks = self.account.is_database and "one" not in asked
         shown = {"account": self.account, "ticks": ticks and self.may(Permission.MANAGE_SCHEMAS)}
@@ -58,7 +63,27 @@ class Browse(BrowsingView, Action):
         found = tree(self, self.account, next(iter(ticked), ""))
         return self.page(**progress("data") | found | shown, ticked=ticked)
 
+    def _ask_for_sample(self, form: SampleForm) -> HttpResponse:
+        self.template = "wizard/inlet"
+        return self.page(**progress("data", UNSCHEDULED), account=self.account, sample_form=form)
+
+    def _begin_stream(self) -> HttpResponse:
+        if "listen" in self.request.POST:
+            listen_for_sample(
+                draft := draft_from_inlet(self.account, actor=self.actor), actor=self.actor
+            )
+            return self.go("draft-data", draft)
+        if (form := SampleForm(self.request.POST)).is_valid():
+            with form.reporting():
+                sample = form.cleaned_data["sample"]
+                return self.go(
+                    "draft-data", draft_from_inlet(self.account, sample, actor=self.actor)
+                )
+        return self._ask_for_sample(form)
+
     def perform(self) -> HttpResponse:
+        if self.account.kind == Account.HTTP:
+            return self._begin_stream()
         posted = self.request.POST
         paths = sorted(set(posted.getlist("tables")))
         if "path" in posted:

@@ -19,9 +19,11 @@ from apps.sources.selections import preview_selection
 from apps.sources.tables import describe
 from forebay.connectors.tables import TableInfo
 from forebay.engine.formats.preview import Preview
+from forebay.engine.prep.mapping import by_name
 from forebay.engine.schema.fields import show_path
 
 STEPS = ("source", "data", "details", "mapping", "schedule", "review")
+UNSCHEDULED = tuple(name for name in STEPS if name != "schedule")
 BUILDS: Needs = (Permission.MANAGE_SOURCES, Permission.MANAGE_DATASETS)
 
 
@@ -86,8 +88,14 @@ class Step(SampledView):
 
     @property
     def steps(self) -> tuple[str, ...]:
-        skipped = "schedule" if self.dataflow.selection.is_upload else ""
-        return tuple(name for name in STEPS if name != skipped)
+        selection = self.dataflow.selection
+        return UNSCHEDULED if selection.is_upload or selection.is_stream else STEPS
+
+    @property
+    def as_sent(self) -> bool:
+        """Whether this is to be a stream with no mapping of its own."""
+        details = self.dataflow.answers.get("details", {})
+        return bool(details.get("as_sent")) and details.get("target") != "infer"
 
     def context(self) -> Context:
         shown = progress(self.step, self.steps)
@@ -99,7 +107,9 @@ class Step(SampledView):
     def field_mapper(self, schema: Schema) -> FieldMapper:
         state = self.dataflow.answers.get("fields", {})
         mapper = FieldMapper(schema, self.sample_grid, state, self.is_nested)
-        if schema.pk:
+        if self.as_sent:
+            mapper.adopt(by_name(schema.root, None))
+        elif schema.pk:
             others = selectors.dataflows().filter(target__dataset__schema=schema)
             mapper.hash_like([rule for other in others for rule in other.rules])
         return mapper
