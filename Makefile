@@ -11,7 +11,7 @@ try: .venv/.dev
 	$(BIN)/python docs/playground.py $(ARGS)
 
 test: .venv/.dev $(if $(shell command -v npm),$(AXE))
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,10 +20,17 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	FOREBAY_HOME=.venv/lint-home $(BIN)/forebay makemigrations --check --dry-run
 
-bench: .venv/.run
+bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/functions.py
+	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/pages.py --home benchmarks/.work/pages
+	$(BIN)/python benchmarks/api.py calls --home benchmarks/.work/pages
+	$(BIN)/python benchmarks/api.py upload
+	$(BIN)/python benchmarks/api.py memory
+	$(BIN)/python benchmarks/kills.py
 
 # After editing the dependencies in pyproject.toml. Needs uv.
 pins:
