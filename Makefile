@@ -25,6 +25,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/objects.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/pages.py --home benchmarks/.work/pages
 	$(BIN)/python benchmarks/api.py calls --home benchmarks/.work/pages
