@@ -68,7 +68,9 @@ def account_for(source: str, sandbox: Sandbox) -> Place:
         kind, path = "s3", f"/{bucket}/{source.removeprefix(f's3://{bucket}')[1:]}"
         root = fixed_folder(path) if is_pattern(path) else path
         folder = root.removeprefix(f"/{bucket}").strip("/")
-        settings, name = {"auth": "server", "bucket": bucket, "folder": folder}, f"s3:/{root}"
+        # A blank is left out, as `configure` does, or an applied account would not be found again.
+        settings = {"auth": "server", "bucket": bucket} | ({"folder": folder} if folder else {})
+        name = f"s3:/{root}"
     elif scheme := re.match(r"[\w+:]+://", source):
         raise ValidationError(
             f"{scheme[0]} is not a kind of source. Give a path, s3://, postgresql:// or mysql://."

@@ -255,21 +255,23 @@ def test_strangers_are_skipped_and_unnamed_subscribers_and_drafts_stay(prod, tmp
     assert dumped(other) == text.replace(member.user.email, "operator")
 
 
-def test_commands_promote_an_ingest_to_another_installation(forebay, tmp_path):
+def test_commands_promote_an_ingest_to_another_installation(forebay, migrated, tmp_path, request):
     source, file = tmp_path / "members.csv", tmp_path / "setup.yaml"
     source.write_bytes(members_csv(3))
     assert forebay.run("ingest", source, "--dataset", "members").returncode == 0
     assert forebay.run("dump", "--output", file).returncode == 0
-    forebay.environment["FOREBAY_HOME"] = str(tmp_path / "second")
+    second = migrated.copy(tmp_path / "second")
+    request.addfinalizer(second.stop)
 
-    untrusted = forebay.run("apply", file)
+    untrusted = second.run("apply", file)
     slug = untrusted.stderr.partition("--trust ")[2].partition(",")[0]
-    done = forebay.run("apply", "-", "--trust", slug, input=file.read_text())
+    done = second.run("apply", "-", "--trust", slug, input=file.read_text())
 
     line = file.read_text().splitlines().index("    trusted: true") + 1
-    assert (untrusted.returncode, f"setup.yaml:{line}: " in untrusted.stderr) == (2, True)
+    assert untrusted.returncode == 2, untrusted.stderr
+    assert f"setup.yaml:{line}: " in untrusted.stderr
     assert "create     datasets.members\n" in done.stdout
-    assert forebay.run("dump").stdout == file.read_text()
+    assert second.run("dump").stdout == file.read_text()
 
 
 def test_example_in_the_manual_applies(prod, s3, settings):

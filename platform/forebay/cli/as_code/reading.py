@@ -132,7 +132,11 @@ def _compose(content: bytes) -> yaml.Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" on line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f", {error.context}{start}" if error.context else ""
-        raise Mistake((), f"This is not valid YAML: {error.problem}{context}.", line) from None
+        why = f"This is not valid YAML: {error.problem}{context}."
+        # A no-break space after a key shows only on the next line.
+        if re.search(rb"(?m)^ *\t|:\xc2\xa0", b"\n".join(content.split(b"\n")[:line][-2:])):
+            why += " Use plain spaces, not tabs or no-break spaces."
+        raise Mistake((), why, line) from None
     except yaml.reader.ReaderError as error:
         why = f"This is not UTF-8 text: {error.reason}."
         raise Mistake((), why, content.count(b"\n", 0, error.position) + 1) from None
@@ -152,7 +156,8 @@ def _expect(node: yaml.Node, tag: str, place: Place) -> None:
     """It never repeats the value, which may be a secret that was put here by mistake."""
     if (found := _tag(node)) != tag:
         noun = _NOUNS.get(found, "a tag or a special key")
-        advice = " Put it in quotes." if tag == "str" and isinstance(node, yaml.ScalarNode) else ""
+        is_text = tag == "str" and isinstance(node, yaml.ScalarNode) and node.value
+        advice = " Put it in quotes." if is_text else ""
         raise Mistake(place, f"This must be {_NOUNS[tag]}, but YAML reads it as {noun}.{advice}")
 
 
