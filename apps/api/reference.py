@@ -1,13 +1,9 @@
 """The OpenAPI document and its page. Neither holds anything of a tenant, so both are open."""
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
-
-POLICY = (
-    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
-    "form-action 'self'; frame-ancestors 'none'"
-)
 
 
 @require_safe
@@ -21,5 +17,5 @@ def openapi(request: HttpRequest) -> HttpResponse:
 @require_safe
 def page(request: HttpRequest) -> HttpResponse:
     response = render(request, "api/reference.html")
-    response["Content-Security-Policy"] = POLICY
+    response["Content-Security-Policy"] = settings.CONTENT_SECURITY_POLICY
     return response

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.template.loader import render_to_string
@@ -13,11 +14,6 @@ from forebay.engine.errors import Failure
 from forebay.engine.lake import storage_errors
 
 logger = logging.getLogger(__name__)
-
-POLICY = (
-    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
-    "form-action 'self'; frame-ancestors 'none'"
-)
 
 
 class PortalMiddleware:
@@ -29,7 +25,7 @@ class PortalMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         response = self.get_response(request)
         if _is_portal(request):
-            response.headers["Content-Security-Policy"] = POLICY
+            response.headers["Content-Security-Policy"] = settings.CONTENT_SECURITY_POLICY
             # Pages show rows, which must not outlast a session in the browser's cache.
             response.headers["Cache-Control"] = "no-store"
             if NAME_HEADER in request.headers and response.status_code == 302:

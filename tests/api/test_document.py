@@ -6,6 +6,7 @@ import shutil
 import pytest
 import requests
 import schemathesis
+from django import conf
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
@@ -18,7 +19,6 @@ from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
 from apps.api.document import document
-from apps.portal.middleware import POLICY
 from tests.api.calling import CALLS, database, leaves, replaced, send, undone
 from tests.routes.api import OPEN
 
@@ -76,7 +76,7 @@ def test_page_works_under_the_portals_policy_with_nothing_from_elsewhere(server)
         expect(page.get_by_text("Needs the Manage Sandboxes permission.")).to_be_visible(
             timeout=60_000
         )
-        assert reply.headers["content-security-policy"] == POLICY
+        assert reply.headers["content-security-policy"] == conf.settings.CONTENT_SECURITY_POLICY
         assert not errors
         assert all(url.startswith((server.url, "data:")) for url in urls)
 
