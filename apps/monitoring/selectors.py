@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
-from apps.dataflows.models import Dataflow
 from apps.datasets.models import Dataset
 from apps.monitoring.models import DailyCount, DatasetSize, HourlyCount
 from apps.monitoring.periods import DAY, Period, floor
@@ -24,15 +23,6 @@ class Summary:
     total: Counter[str] = field(default_factory=Counter)
     by_step: dict[datetime, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     by_source: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-
-
-def totals(period: timedelta, dataflow: Dataflow | None = None) -> dict[str, int]:
-    """Records received, ingested and failed, and runs failed, over the latest period."""
-    counts = HourlyCount.objects.filter(hour__gt=timezone.now() - period)
-    if dataflow:
-        counts = counts.filter(dataflow=dataflow)
-    names = ("received", "ingested", "failed", "runs_failed")
-    return counts.aggregate(**{name: Sum(name, default=0) for name in names})
 
 
 def counts_in(period: Period) -> QuerySet[Any]:

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -13,10 +12,10 @@ from apps.dataflows.services import set_mapping, update_dataflow
 from apps.datasets.diagnostics import failed_rows, failed_rows_csv, json_lines
 from apps.datasets.revert import revert_batch
 from apps.datasets.schemas import update_schema
-from apps.monitoring.selectors import totals
 from apps.sources.models import Upload
 from apps.sources.selections import save_format
 from forebay.engine.formats.base import Format
+from tests.dataflows.counting import totals
 from tests.factories import (
     MEMBER_MAPPING,
     MEMBER_SCHEMA,
@@ -93,7 +92,7 @@ def test_mended_rows_land_once_however_often_replay_is_pressed(dataflow, run):
     assert ids(dataflow) == ["a", "b"]
     assert (run.failed, open_rows(run), open_rows(dataflow)) == (3, 2, 2)
     assert [row["_line"] for row in still_failed(run)] == [4, 5]
-    assert totals(timedelta(days=1)) == {
+    assert totals() == {
         "received": 4,
         "ingested": 2,
         "failed": 2,
@@ -175,7 +174,7 @@ def test_reverting_a_replay_opens_its_rows_and_reverting_their_batch_takes_them(
 
     revert_batch(replay(run).batches[0], reload_source=False, actor=operator())
     assert (ids(dataflow), open_rows(run)) == (["a"], 3)
-    assert totals(timedelta(days=1))["failed"] == 3
+    assert totals()["failed"] == 3
 
     replay(run)
     revert_batch(run.batches[0], reload_source=True, actor=operator())

@@ -1,6 +1,5 @@
 import gzip
 import hashlib
-from datetime import timedelta
 
 import pytest
 
@@ -11,7 +10,7 @@ from apps.dataflows.services import set_mapping, update_dataflow
 from apps.datasets.diagnostics import failed_rows
 from apps.datasets.schemas import update_schema
 from apps.jobs.services import execute
-from apps.monitoring.selectors import totals
+from tests.dataflows.counting import totals
 from tests.factories import (
     MEMBER_MAPPING,
     MEMBER_SCHEMA,
@@ -149,7 +148,7 @@ def test_retry_and_the_next_run_load_each_row_once(flow):
     assert (counts(retried), counts(following)) == (("success", 10, 7, 3), ("success", 0, 0, 0))
     assert (len(stored(dataflow.dataset)), following.batches) == (7, [])
     expected = {"received": 20, "ingested": 7, "failed": 13, "runs_failed": 1}
-    assert totals(timedelta(days=1), dataflow) == expected
+    assert totals(dataflow=dataflow) == expected
 
 
 def test_accepting_allows_the_errors_that_were_seen_and_no_more(flow, tmp_path):
