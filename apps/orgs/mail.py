@@ -1,3 +1,5 @@
+import smtplib
+
 from django.conf import settings
 from django.core.mail import EmailMessage
 
@@ -11,8 +13,14 @@ def send(message: EmailMessage) -> None:
     message.extra_headers["Auto-Submitted"] = "auto-generated"
     try:
         message.send()
+    except smtplib.SMTPRecipientsRefused as error:
+        status = next(iter(error.recipients.values()))[0]
+        refusal = f"The mail server refused the address ({status})."
+        raise Failure(refusal, passing=status < 500) from error
     except OSError as error:
+        # Other refusals, such as of a wrong password, may be mended while the message waits.
+        is_final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
         cause = getattr(error, "smtp_code", type(error).__name__)
         raise Failure(
-            f"The mail server did not take the message ({cause}).", passing=True
+            f"The mail server did not take the message ({cause}).", passing=not is_final
         ) from error

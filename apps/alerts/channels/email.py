@@ -1,4 +1,3 @@
-import smtplib
 from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
@@ -29,22 +28,7 @@ class Email(Channel):
     def prepare(self, delivery: Delivery) -> Callable[[], None]:
         if settings.FOREBAY_SENDS_EMAIL and not delivery.address:
             raise Failure("The recipient has no email address.")
-        return partial(_send, compose(delivery))
-
-
-def _send(message: EmailMultiAlternatives) -> None:
-    try:
-        mail.send(message)
-    except Failure as failure:
-        # Other refusals, such as of a wrong password, may be mended while the message waits.
-        error = failure.__cause__
-        if isinstance(error, smtplib.SMTPRecipientsRefused):
-            status = next(iter(error.recipients.values()))[0]
-            cause = f"The mail server refused the address ({status})."
-            raise Failure(cause, passing=status < 500) from error
-        if isinstance(error, smtplib.SMTPDataError):
-            failure.passing = error.smtp_code < 500
-        raise
+        return partial(mail.send, compose(delivery))
 
 
 def compose(delivery: Delivery) -> EmailMultiAlternatives:
