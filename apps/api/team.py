@@ -29,7 +29,7 @@ CLIENTS = Listing(
 )
 
 
-def _role_ids() -> Any:
+def role_ids() -> Any:
     return ListField(child=Reference(lambda view: view.held.roles()), max_length=100)
 
 
@@ -46,8 +46,8 @@ RoleBody = shape(
         ),
     },
 )
-HeldRoles = shape("HeldRoles", {"roleIds": _role_ids()})
-NewClient = shape("NewClient", {"name": Text(200), "roleIds": _role_ids()})
+HeldRoles = shape("HeldRoles", {"roleIds": role_ids()})
+NewClient = shape("NewClient", {"name": Text(200), "roleIds": role_ids()})
 
 
 class Role(TypedDict):
@@ -88,7 +88,7 @@ def _role(role: models.Role) -> Role:
     }
 
 
-def _held(holder: models.Membership | models.ApiClient) -> list[str]:
+def held_roles(holder: models.Membership | models.ApiClient | models.Invitation) -> list[str]:
     return sorted(role.public_id for role in holder.roles.all())
 
 
@@ -98,7 +98,7 @@ def _member(member: models.Membership) -> Member:
         "id": member.public_id,
         "email": user.email,
         "name": user.name,
-        "roleIds": _held(member),
+        "roleIds": held_roles(member),
     }
 
 
@@ -107,12 +107,12 @@ def _client(client: models.ApiClient) -> Client:
         "id": client.public_id,
         "name": client.name,
         "active": client.is_active,
-        "roleIds": _held(client),
+        "roleIds": held_roles(client),
         "createdAt": millis(client.created_at),
     }
 
 
-class _Team(OrganisationEndpoint):
+class TeamEndpoint(OrganisationEndpoint):
     wire_names = {"roles": "roleIds"}
 
     def turn(self) -> Holdings:
@@ -125,7 +125,7 @@ class _Team(OrganisationEndpoint):
         return _role(role)
 
 
-class Roles(_Team):
+class Roles(TeamEndpoint):
     @operation("List roles", VIEW, listing=ROLES)
     def get(self) -> FlowPage[Role]:
         page = self.page(self.held.roles())
@@ -136,7 +136,7 @@ class Roles(_Team):
         return self.save_role(models.Role(organisation=self.organisation), self.body)
 
 
-class OneRole(_Team):
+class OneRole(TeamEndpoint):
     @operation("Read a role", VIEW)
     def get(self, role: str) -> Items[Role]:
         return {"items": [_role(self.held.roles().get(public_id=role))]}
@@ -151,14 +151,14 @@ class OneRole(_Team):
         members.delete_role(self.held.roles().get(public_id=role), actor=self.actor)
 
 
-class Members(_Team):
+class Members(TeamEndpoint):
     @operation("List members", VIEW, listing=MEMBERS)
     def get(self) -> FlowPage[Member]:
         page = self.page(self.held.members())
         return flow_page(page, [_member(each) for each in page.rows])
 
 
-class OneMember(_Team):
+class OneMember(TeamEndpoint):
     @operation("Read a member", VIEW)
     def get(self, member: str) -> Items[Member]:
         return {"items": [_member(self.held.members().get(public_id=member))]}
@@ -175,7 +175,7 @@ class OneMember(_Team):
         members.remove_member(self.held.members().get(public_id=member), actor=self.actor)
 
 
-class Clients(_Team):
+class Clients(TeamEndpoint):
     @operation("List API clients", VIEW, listing=CLIENTS)
     def get(self) -> FlowPage[Client]:
         page = self.page(self.held.clients())
@@ -189,7 +189,7 @@ class Clients(_Team):
         return {"id": client.public_id, "secret": secret}
 
 
-class OneClient(_Team):
+class OneClient(TeamEndpoint):
     @operation("Read an API client", VIEW)
     def get(self, client: str) -> Items[Client]:
         return {"items": [_client(self.held.clients().get(public_id=client))]}
@@ -207,7 +207,7 @@ class OneClient(_Team):
         credentials.revoke_client(self.held.clients().get(public_id=client), actor=self.actor)
 
 
-class Secret(_Team):
+class Secret(TeamEndpoint):
     @operation("Replace an API client's secret", MANAGE)
     def post(self, client: str) -> ClientSecret:
         """The old secret and its tokens stop at once."""

@@ -90,7 +90,7 @@ def rotate_secret(client: ApiClient, *, actor: Actor) -> str:
     secret = new_secret()
     client.secret_hash = digest(secret)
     save_change(actor, client, "Rotate")
-    client.tokens.all().delete()
+    _end_grants(client)
     return secret
 
 
@@ -100,7 +100,13 @@ def revoke_client(client: ApiClient, *, actor: Actor) -> None:
     _claim(client, actor)
     client.is_active = False
     save_change(actor, client, "Revoke")
+    _end_grants(client)
+
+
+def _end_grants(client: ApiClient) -> None:
+    """Whoever had the secret may hold its tokens, and the links of its invitations."""
     client.tokens.all().delete()
+    client.organisation.invitations.filter(invited_by_client=client).delete()
 
 
 def _claim(client: ApiClient, actor: Actor) -> None:

@@ -68,7 +68,8 @@ class Holdings:
         return found.filter(self._seen()).distinct().prefetch_related("roles__sandboxes")
 
     def invitations(self) -> QuerySet[Invitation]:
-        found = self.organisation.invitations.select_related("invited_by").order_by("email")
+        found = self.organisation.invitations.select_related("invited_by", "invited_by_client")
+        found = found.order_by("email")
         return found.filter(self._seen()).distinct().prefetch_related("roles__sandboxes")
 
     def clients(self) -> QuerySet[ApiClient]:

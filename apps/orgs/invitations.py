@@ -68,14 +68,13 @@ def _claim(invitation: Invitation, actor: Actor) -> None:
 
 
 def _issue(invitation: Invitation, by_email: bool, actor: Actor, action: str, detail: str) -> str:
-    if not actor.user:
-        raise PermissionDenied("Only a person can invite.")
     if by_email and not settings.FOREBAY_SENDS_EMAIL:
         raise ValidationError("No mail server is set up. Copy a link and pass it on.")
     secret = new_secret()
     invitation.secret_hash, invitation.expires_at = digest(secret), timezone.now() + LIFETIME
     invitation.delivery = Delivery.PENDING if by_email else Delivery.COPIED
-    invitation.invited_by, invitation.note = actor.user, ""
+    invitation.invited_by, invitation.invited_by_client = actor.user, actor.client
+    invitation.note = ""
     save_change(actor, invitation, action, detail)
     if not by_email:
         return _link(secret)
@@ -120,8 +119,10 @@ def open_invitations(**filters: str) -> list[Invitation]:
     found = Invitation.objects.filter(expires_at__gt=timezone.now(), **filters)
     return [
         each
-        for each in found.select_related("organisation", "invited_by")
-        if Holdings(Actor(each.invited_by), each.organisation).may_manage(each.roles.all())
+        for each in found.select_related("organisation", "invited_by", "invited_by_client")
+        if Holdings(Actor(each.invited_by, each.invited_by_client), each.organisation).may_manage(
+            each.roles.all()
+        )
     ]
 
 

@@ -1,6 +1,6 @@
 """Tokens, sandboxes, the team and the audit log."""
 
-from apps.api import audit, sandboxes, team, tokens
+from apps.api import audit, invitations, sandboxes, team, tokens
 from apps.api.routing import route
 
 SANDBOXES = "/data/foundation/sandbox-management"
@@ -16,6 +16,9 @@ urlpatterns = [
     route("role", TEAM + "/roles/{role}", team.OneRole),
     route("members", TEAM + "/members", team.Members),
     route("member", TEAM + "/members/{member}", team.OneMember),
+    route("invitations", TEAM + "/invitations", invitations.Invitations),
+    route("invitation", TEAM + "/invitations/{invitation}", invitations.OneInvitation),
+    route("invitation-link", TEAM + "/invitations/{invitation}/link", invitations.Link),
     route("clients", TEAM + "/clients", team.Clients),
     route("client", TEAM + "/clients/{client}", team.OneClient),
     route("client-secret", TEAM + "/clients/{client}/secret", team.Secret),
