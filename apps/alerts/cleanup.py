@@ -3,12 +3,13 @@
 from django.db.models import QuerySet
 
 from apps.alerts.courier import NO_ACCESS
-from apps.alerts.models import Delivery, Subscription
+from apps.alerts.destinations import remove_destination
+from apps.alerts.models import Delivery, Destination, Subscription
 from apps.dataflows.models import Dataflow
 from apps.orgs.actors import FOREBAY, Actor, inside
 from apps.orgs.audit import log_change
-from apps.orgs.members import access_changed
-from apps.orgs.models import Organisation, User
+from apps.orgs.members import access_changed, member_removed
+from apps.orgs.models import Membership, Organisation, User
 from apps.orgs.permissions import Permission
 
 
@@ -24,6 +25,15 @@ def unsubscribe_leavers(organisation: Organisation) -> None:
                     own.delete()
                     waiting = Delivery.objects.filter(user=user, state=Delivery.State.PENDING)
                     waiting.update(state=Delivery.State.NOT_SENT, note=NO_ACCESS)
+
+
+@member_removed.listen
+def remove_leavers_address(member: Membership) -> None:
+    """It may have been added before they joined, or by themselves."""
+    for sandbox in member.organisation.sandboxes.all():
+        with inside(sandbox):
+            for own in Destination.objects.filter(channel="email", address=member.user.email):
+                remove_destination(own, actor=FOREBAY)
 
 
 def dataflows_without_subscriber() -> QuerySet[Dataflow]:

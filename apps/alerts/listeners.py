@@ -14,6 +14,8 @@ from apps.dataflows.lifecycle import dataflow_enabled, dataflow_given_up
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.services import dataflow_created
 from apps.jobs.tick import ticked
+from apps.orgs.actors import Actor
+from apps.orgs.permissions import Permission
 from apps.streams.landing import stream_resumed, stream_stalled
 from apps.streams.models import Stream
 
@@ -23,7 +25,9 @@ run_ended.listen(judge_end)
 
 @dataflow_created.listen
 def subscribe_creator(dataflow: Dataflow) -> None:
-    if creator := dataflow.created_by:
+    creator = dataflow.created_by
+    # One who would be sent nothing must not count as its subscriber.
+    if creator and Actor(creator).may(Permission.VIEW_ALERTS, dataflow.sandbox):
         Subscription.objects.bulk_create(
             Subscription(
                 sandbox=dataflow.sandbox,

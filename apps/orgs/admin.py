@@ -16,7 +16,7 @@ from apps.orgs.addresses import record_address
 from apps.orgs.admin_bases import Audited, Permanent, ReadOnly, actor_of, service_action
 from apps.orgs.credentials import create_sign_in_link, revoke_client
 from apps.orgs.invitations import reissue, revoke_invitation
-from apps.orgs.members import access_changed
+from apps.orgs.members import access_changed, member_removed
 from apps.orgs.permissions import Permission
 from apps.orgs.services import clear_second_factor, create_organisation
 
@@ -116,6 +116,11 @@ class MembershipAdmin(Granting):
     named_by = ("organisation", "user")
     readonly_fields = named_by
 
+    @transaction.atomic
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        member_removed.publish(obj)
+        super().delete_model(request, obj)
+
 
 @admin.register(models.ApiClient)
 class ApiClientAdmin(ReadOnly):
@@ -128,7 +133,14 @@ class ApiClientAdmin(ReadOnly):
 
 @admin.register(models.Invitation)
 class InvitationAdmin(ReadOnly):
-    list_display = ["email", "organisation", "invited_by", "delivery", "expires_at"]
+    list_display = [
+        "email",
+        "organisation",
+        "invited_by",
+        "invited_by_client",
+        "delivery",
+        "expires_at",
+    ]
     list_filter = ["delivery", "organisation"]
     search_fields = ["email"]
     exclude = ["secret_hash"]

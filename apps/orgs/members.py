@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 
 from apps.jobs.events import Event
 from apps.orgs.actors import Actor
@@ -15,6 +16,8 @@ from apps.orgs.permissions import Permission, with_implied
 
 # Someone in the organisation may now hold less than before.
 access_changed: Event[Organisation] = Event()
+# Published just before the membership is deleted.
+member_removed: Event[Membership] = Event()
 
 
 @contextmanager
@@ -59,10 +62,15 @@ def remove_member(member: Membership, *, actor: Actor) -> None:
     with _changing(organisation, actor) as held:
         held.require(Role.objects.filter(memberships=member))
         log_change(actor, "Delete", member)
-        # A link that they hold, or that they made, must not let them back in.
-        organisation.invitations.filter(email=member.user.email).delete()
-        organisation.invitations.filter(invited_by=member.user).delete()
+        member_removed.publish(member)
         member.delete()
+
+
+@member_removed.listen
+def _end_invitations(member: Membership) -> None:
+    """A link that they hold, or that they made, must not let them back in."""
+    own = Q(email=member.user.email) | Q(invited_by=member.user)
+    member.organisation.invitations.filter(own).delete()
 
 
 def save_role(

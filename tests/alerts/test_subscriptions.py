@@ -13,8 +13,16 @@ from apps.alerts.rules import PROBLEMS
 from apps.alerts.services import set_limit, set_subscriptions, switch_rule
 from apps.dataflows.services import update_dataflow
 from apps.jobs.services import enqueue
+from apps.orgs.members import remove_member
 from tests.alerts.receiving import minute, subjects
-from tests.factories import make_dataflow, make_dataset, make_member, make_organisation, work
+from tests.factories import (
+    make_dataflow,
+    make_dataset,
+    make_member,
+    make_organisation,
+    operator,
+    work,
+)
 
 HOUR = timedelta(hours=1)
 
@@ -168,3 +176,23 @@ def test_history_is_forgotten_ninety_days_after_it_is_resolved(clock, load):
     work()
 
     assert Incident.objects.get(rule="failure").resolved_at is None
+
+
+def test_removed_member_is_not_told_through_an_address_that_was_added(load, smtp, sandbox, creator):
+    leaver = make_member(sandbox, "engineer")
+    for address in (leaver.user.email, "on-call@team.example"):
+        added, _ = add_destination(sandbox, "email", address, actor=leaver)
+        set_subscriptions(sandbox, ["failure"], recipient=added, actor=leaver)
+
+    remove_member(leaver.user.memberships.get(), actor=operator())
+    load(1, 1)
+
+    assert {each["To"] for each in smtp.messages} == {creator.user.email, "on-call@team.example"}
+
+
+def test_creator_who_may_not_see_alerts_is_no_subscriber(sandbox, tmp_path):
+    creator = make_member(sandbox, "", ["sources.manage", "datasets.manage"])
+
+    dataflow = make_dataflow(sandbox, tmp_path, actor=creator)
+
+    assert list(dataflows_without_subscriber()) == [dataflow]
