@@ -1,6 +1,7 @@
 """Dataflows, as AEP's flows."""
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 from rest_framework.fields import ListField
@@ -17,14 +18,15 @@ from apps.api.paging import FLOW, Listing
 from apps.api.properties import COMMON, Property, boolean
 from apps.api.reports import status_of
 from apps.api.source_formats import show_format
-from apps.api.wire import AUTHORS, common, millis, present
+from apps.api.wire import AUTHORS, Json, common, millis, present
 from apps.dataflows import selectors
-from apps.dataflows.assembly import assemble, configure
+from apps.dataflows.assembly import assemble, configure, filed_under
 from apps.dataflows.filtersets import DataflowFilterSet
 from apps.dataflows.lifecycle import delete_dataflow
 from apps.dataflows.models import Dataflow, Run, Target
 from apps.dataflows.origins import origins
 from apps.orgs.permissions import Permission
+from apps.sources.tables import describe
 
 _INHERITED = "inheritedAttributes"
 LISTING = Listing(
@@ -124,17 +126,27 @@ class OneFlow(FlowEndpoint):
     def get(self, dataflow: str) -> Items[shapes.Flow]:
         return {"items": _show([_rows().get(public_id=dataflow)])}
 
-    @operation("Change a flow", Permission.MANAGE_SOURCES, Body.PATCH, headers=IF_MATCH)
+    @operation(
+        "Change a flow", Permission.MANAGE_SOURCES, Body.PATCH, headers=IF_MATCH, atomic=False
+    )
     def patch(self, dataflow: str) -> Stamp:
         """For the runs that start from now on. Its source and target cannot change."""
-        row = self.claim(_rows(), dataflow, must_match=True)
+        row, table = self.matched(_rows(), dataflow), None
+        if row.selection.is_table and self._changes(row).get("delta_column"):
+            with filed_under("delta_column"):
+                table = describe(row.selection, actor=self.actor)
+        with transaction.atomic():
+            row = self.claim(_rows(), dataflow, must_match=True)
+            configure(row, self._changes(row), table=table, actor=self.actor)
+            return stamp(row)
+
+    def _changes(self, row: Dataflow) -> Json:
         [form] = _show([row])
         before, after = (
             settings.settings_of(body, is_scheduled=not row.selection.is_stream)
             for body in (self.validated(FlowEdit, form), self.edited(form, FlowEdit))
         )
-        configure(row, settings.changes_of(before, after), actor=self.actor)
-        return stamp(row)
+        return settings.changes_of(before, after)
 
     @operation(
         "Delete a flow",

@@ -121,10 +121,9 @@ class SourceEndpoint(FlowEndpoint):
         before = _params(selection) if selection.pk else {}
         selection.name, selection.description = body["name"], body.get("description", "")
         if selection.is_stream:
-            selection.path = "/"
-            selection.format_settings = formats.format_of(data | {"format": "json"}, is_table=False)
-        else:
-            selection.format_settings = formats.format_of(data, is_table=selection.is_table)
+            selection.path, data = "/", data | {"format": "json"}
+        stated = formats.format_of(data, is_table=selection.is_table)
+        selection.format_settings = formats.unshown(selection.format_settings) | stated
         if selection.is_table:
             self._choose_table(selection, params, before)
         elif not (selection.is_stream or selection.is_upload):

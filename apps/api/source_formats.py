@@ -93,3 +93,8 @@ def show_format(settings: Mapping[str, Any]) -> Json:
     }
     shown = {"format": "tabular" if kind == "table" else kind} if kind else {}
     return shown | {"properties": properties}
+
+
+def unshown(settings: Mapping[str, Any]) -> Json:
+    """Those that the wire has no name for, which a change must leave as they are."""
+    return {own: settings[own] for own in settings.keys() - {"kind", *SETTINGS.values()}}

@@ -20,6 +20,7 @@ from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
 from apps.sources.models import Selection
 from apps.sources.tables import describe, query_of
+from forebay.connectors.tables import TableInfo
 from forebay.engine.formats.propose import parse_format
 from forebay.engine.prep.mapping import by_name
 
@@ -42,7 +43,8 @@ def assemble(
     if origin.is_upload:
         raise ValidationError({"selection": "Uploads belong to one dataflow. Use a batch."})
     with filed_under("selection"):
-        columns = _columns(origin, actor) if origin.is_table else None
+        table = describe(origin, actor=actor) if origin.is_table else None
+        columns = _columns(origin, table) if table else None
     filters = list(filter(None, (origin.row_filter, settings.get("row_filter"))))
     row_filter = " and ".join(f"({each})" if filters[1:] else each for each in filters)
     with transaction.atomic():
@@ -56,7 +58,7 @@ def assemble(
         dataflow.save(update_fields=["origin"])
         # A table with no delta column reloads.
         given = {"delta_column": "", **settings, "row_filter": row_filter}
-        configure(dataflow, given, columns=columns, actor=actor)
+        configure(dataflow, given, columns=columns, table=table, actor=actor)
         # For files this stands until the first run has seen their columns.
         rules = version or by_name(target.dataset.schema.root, columns)
         if not rules:
@@ -74,6 +76,7 @@ def configure(
     changes: Mapping[str, Any],
     *,
     columns: Sequence[str] | None = None,
+    table: TableInfo | None = None,
     actor: Actor,
 ) -> None:
     """Takes the settings of `update_dataflow` and `set_loading`, and any of `tags`, `mapping`
@@ -88,7 +91,7 @@ def configure(
             _set_zone(dataflow.selection, zone, actor)
     with filed_under("delta_column"):
         if loading := {name: rest.pop(name) for name in increments.SETTINGS if name in rest}:
-            increments.set_loading(dataflow, actor=actor, **loading)
+            increments.set_loading(dataflow, table=table, actor=actor, **loading)
     with filed_under("mapping"):
         if version := rest.pop("mapping", None):
             pin_mapping(dataflow, version, actor=actor)
@@ -113,9 +116,9 @@ def filed_under(field: str) -> Iterator[None]:
         raise ValidationError({field: error}) from error
 
 
-def _columns(selection: Selection, actor: Actor) -> list[str]:
+def _columns(selection: Selection, table: TableInfo) -> list[str]:
     with source_errors():
-        query = query_of(selection, describe(selection, actor=actor))
+        query = query_of(selection, table)
     return [column.name for column in query.columns]
 
 

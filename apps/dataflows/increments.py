@@ -4,7 +4,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.db.models import QuerySet
 
 from apps.dataflows.models import Cursor, Dataflow
@@ -24,14 +23,18 @@ SETTINGS = ("write_mode", "delta_column", "look_back", "reconciles", "removes_de
 MAX_LOOK_BACK = timedelta(days=366)
 
 
-@transaction.atomic
-def set_loading(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
-    """Changes any of SETTINGS. A table loads what is new if it has a delta column, else all."""
+def set_loading(
+    dataflow: Dataflow, *, table: TableInfo | None = None, actor: Actor, **changes: Any
+) -> None:
+    """Changes any of SETTINGS. A table loads what is new if it has a delta column, else all.
+
+    Inside a transaction, give `table`, or a new delta column has it wait for the source.
+    """
     actor.require(Permission.MANAGE_SOURCES, dataflow.sandbox)
     if unknown := changes.keys() - set(SETTINGS):
         raise TypeError(f"Not settings of how a dataflow loads: {unknown}")
     if dataflow.selection.is_table:
-        changes = _for_table(dataflow, changes, actor)
+        changes = _for_table(dataflow, changes, table, actor)
     elif changes.get("delta_column") or changes.get("removes_deleted"):
         raise ValidationError("Only a table has a delta column, or rows deleted at the source.")
     if changes.get("look_back", timedelta(0)) > MAX_LOOK_BACK:
@@ -46,10 +49,12 @@ def set_loading(dataflow: Dataflow, *, actor: Actor, **changes: Any) -> None:
         save_change(actor, dataflow, detail=f"Changed {', '.join(changed)}", only=changed)
 
 
-def _for_table(dataflow: Dataflow, changes: dict[str, Any], actor: Actor) -> dict[str, Any]:
+def _for_table(
+    dataflow: Dataflow, changes: dict[str, Any], table: TableInfo | None, actor: Actor
+) -> dict[str, Any]:
     modes, column = Dataflow.WriteMode, changes.get("delta_column", dataflow.delta_column)
     if column and column != dataflow.delta_column:
-        column = _new_delta(dataflow, column, actor)
+        column = _new_delta(dataflow, column, table or describe(dataflow.selection, actor=actor))
     if not column and changes.get("write_mode") == modes.INCREMENTAL:
         raise ValidationError("To load only what is new, choose a delta column.")
     implied = modes.INCREMENTAL if column else modes.RELOAD
@@ -57,9 +62,9 @@ def _for_table(dataflow: Dataflow, changes: dict[str, Any], actor: Actor) -> dic
     return {"write_mode": mode, **changes, "delta_column": column}
 
 
-def _new_delta(dataflow: Dataflow, name: str, actor: Actor) -> str:
+def _new_delta(dataflow: Dataflow, name: str, table: TableInfo) -> str:
     """In place of a column that can no longer serve, it takes effect with a resync."""
-    table, old = describe(dataflow.selection, actor=actor), dataflow.delta_column
+    old = dataflow.delta_column
     try:
         new = delta_of(table, name).name
     except LoadError as error:

@@ -18,8 +18,10 @@ from apps.orgs.audit import log_change, save_change
 from apps.orgs.permissions import Permission
 from apps.sources.accounts import source_errors
 from apps.sources.models import Selection
+from forebay.engine.errors import DefinitionError
 from forebay.engine.filtering import check_filter
 from forebay.engine.formats.propose import parse_format
+from forebay.engine.prep.mapping import check_mapping
 
 _PASSED_ON = ("path", "columns", "condition")
 
@@ -74,12 +76,19 @@ def _pass_on(before: Selection, after: Selection, dataflow: Dataflow, actor: Act
             message = f"The dataflow {dataflow} has a row filter of its own. Change that instead."
             raise ValidationError(message, code="conflict")
         update_dataflow(dataflow, row_filter=after.row_filter, actor=actor)
+    if after.columns and before.columns != after.columns and not dataflow.is_draft:
+        _require_columns(dataflow, after.columns)
     if dataflow.selection_id == after.pk:
         return
     own, changes = dataflow.selection, dict[str, Any]()
     for name in _PASSED_ON:
-        if getattr(before, name) != getattr(after, name):
-            changes[name] = getattr(after, name)
+        was, now = getattr(before, name), getattr(after, name)
+        if was == now:
+            continue
+        if getattr(own, name) not in (was, now):
+            message = f"The dataflow {dataflow} has its own {name}. Change that instead."
+            raise ValidationError(message, code="conflict")
+        changes[name] = now
     old, new = before.format_settings, after.format_settings
     # A setting that is no longer stated keeps the value that the dataflow has been reading with.
     if stated := {name: value for name, value in new.items() if old.get(name) != value}:
@@ -89,3 +98,13 @@ def _pass_on(before: Selection, after: Selection, dataflow: Dataflow, actor: Act
         with source_errors():
             parse_format(own.format_settings)
         save_change(actor, own, detail=f"Changed {', '.join(changes)}", only=list(changes))
+
+
+def _require_columns(dataflow: Dataflow, columns: list[str]) -> None:
+    try:
+        check_mapping(dataflow.rules, dataflow.dataset.schema.root, columns, is_table=True)
+        if dataflow.row_filter:
+            check_filter(dataflow.row_filter, columns, is_table=True)
+    except DefinitionError as error:
+        message = f"The dataflow {dataflow} needs other columns. {error}"
+        raise ValidationError(message, code="conflict") from error

@@ -64,7 +64,7 @@ def _publish(selection: Selection, choice: TableChoice, actor: Actor) -> Dataflo
     names = list(definition["properties"])
     field_of = dict(zip((column.name for column in choice.table.columns), names, strict=True))
     dataflow = create_draft(selection, choice.name, actor=actor)
-    set_loading(dataflow, delta_column=choice.delta_column, actor=actor)
+    set_loading(dataflow, delta_column=choice.delta_column, table=choice.table, actor=actor)
     schema = create_schema(selection.sandbox, choice.name, definition, actor=actor)
     key = [show_path((field_of[column],)) for column in choice.key]
     dataset = create_dataset(choice.name, schema, key=key, actor=actor)

@@ -3,6 +3,8 @@
 import socket
 from ipaddress import ip_address
 
+from django.db import connection
+
 
 def is_loopback(host):
     host = host.decode() if isinstance(host, bytes) else host
@@ -31,3 +33,16 @@ def confine(monkeypatch, allows=is_loopback):
         guard(socket.socket, name, lambda _, to: to[0] if isinstance(to, tuple) else None)
     # A proxy on loopback would carry a request further.
     monkeypatch.setenv("no_proxy", "*")
+
+
+def watch_transactions(monkeypatch):
+    """A list that gains each host looked up inside a transaction opened from now on."""
+    depth, real, hosts = len(connection.atomic_blocks), socket.getaddrinfo, []
+
+    def watched(host, *arguments, **options):
+        if len(connection.atomic_blocks) > depth:
+            hosts.append(host)
+        return real(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", watched)
+    return hosts

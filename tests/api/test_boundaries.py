@@ -4,6 +4,7 @@ import pytest
 
 from apps.api.urls import DOCUMENTED, urlpatterns
 from tests.api.calling import CALLS, database, leaves, replaced, send, undone
+from tests.api.loopback import watch_transactions
 from tests.routes.api import OPEN
 
 every_call = pytest.mark.parametrize("call", CALLS, ids=str)
@@ -32,12 +33,13 @@ def test_every_method_of_every_route_is_covered():
 
 
 @every_call
-def test_the_sandboxs_admin_succeeds_and_sees_no_other_tenant(worlds, call):
-    request = call.ask(worlds.own)
+def test_the_sandboxs_admin_succeeds_and_sees_no_other_tenant(worlds, call, monkeypatch):
+    request, awaited = call.ask(worlds.own), watch_transactions(monkeypatch)
 
     reply = send(call, request, worlds.own.admin)
 
     assert reply.status_code < 300, reply.body
+    assert not awaited
     assert not shown(ids_of(worlds.foreign), reply, request)
     # The log also has the changes to the team, which are in no sandbox.
     if not call.shared and call.route != "audit-events":
