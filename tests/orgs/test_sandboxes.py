@@ -6,6 +6,9 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import connection
 from django.utils import timezone
 
+from apps.alerts.courier import deliver_due
+from apps.alerts.models import Delivery
+from apps.api.flow_specs import TABLES
 from apps.dataflows.runs import start_run
 from apps.jobs.lease import Lease, LeaseLost
 from apps.jobs.models import Job
@@ -15,9 +18,15 @@ from apps.orgs.actors import Actor, inside
 from apps.orgs.models import Sandbox, Scoped
 from apps.orgs.sandboxes import create_sandbox, delete_sandbox, reset_sandbox
 from apps.orgs.selectors import audit_entries
+from apps.sources.uploads import create_upload_selection, store_upload
+from apps.streams import counters
 from forebay.engine.lake import Lake
 from tests import factories
+from tests.api.calling import make_world
+from tests.api.flowing import Script
+from tests.api.test_connections import connect
 from tests.factories import make_member, make_sandbox, work
+from tests.streams.sending import Inlet, member
 from tests.world import populate
 
 
@@ -62,7 +71,7 @@ def test_reset_erases_everything_and_keeps_name_and_permissions(prod, owner, lak
 
 def test_delete_ends_jobs_at_once_and_frees_the_name(organisation, owner, lake, tmp_path):
     dev = create_sandbox(organisation, name="dev", title="", type="development", actor=owner)
-    member, dataflow = make_member(dev), load(dev, tmp_path)
+    holder, dataflow = make_member(dev), load(dev, tmp_path)
     with inside(dev):
         job = Job.objects.filter(pk=start_run(dataflow, actor=owner).job_id)
     job.update(state="running", lease="attempt")
@@ -73,7 +82,7 @@ def test_delete_ends_jobs_at_once_and_frees_the_name(organisation, owner, lake, 
     with pytest.raises(LeaseLost):
         attempt.finish()
     again = create_sandbox(organisation, name="dev", title="", type="development", actor=owner)
-    assert not Actor(member.user).sandboxes()
+    assert not Actor(holder.user).sandboxes()
     work()
     assert contents(dev, lake) == contents(again, lake) == ({}, [])
     assert not job.exists()
@@ -129,3 +138,42 @@ def test_refusals(prod, organisation, owner):
             create_sandbox(organisation, name=name, title="", type="development", actor=owner)
 
     assert list(Actor(owner.user).sandboxes()) == [prod, dev]
+
+
+def test_nothing_of_streams_uploads_cursors_or_alerts_outlasts_a_reset(
+    prod, owner, lake, s3, postgresql, smtp
+):
+    world = make_world(prod, s3)
+    with inside(prod):
+        postgresql.run("CREATE TABLE people (n int PRIMARY KEY)")
+        postgresql.run("INSERT INTO people VALUES (1)")
+        api = Script(prod, s3)
+        account, params = connect(api, postgresql), {"tableName": "people"}
+        source = api.make("sourceConnections", baseConnectionId=account, params=params)
+        schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+        copy = {"params": {"deltaColumn": {"name": "n"}}}
+        api.flow(source, factories.make_dataset(prod, schema), spec=TABLES, transformations=[copy])
+        inlet = Inlet(prod)
+        inlet.land(member(1), member(2, points="lots"))
+        assert inlet.send(member(3), idempotency_key="once").status == 200
+        counters.flush()
+        waiting = create_upload_selection(prod, actor=owner)
+        store_upload(waiting, "a.csv", [b"id\n1\n"], actor=owner)
+        Delivery.objects.update(state="pending")
+    held = {model.__name__ for model in contents(prod, lake)[0]}
+    assert held >= {"Cursor", "Parcel", "Receipt", "InletCount", "Upload", "Delivery", "Incident"}
+    sent = len(smtp.messages)
+
+    reset_sandbox(prod, confirmation="prod", actor=owner)
+
+    assert inlet.send(member(4)).status == 404
+    deliver_due()
+    work()
+    counters.flush()
+    connection.check_constraints()
+    assert contents(prod, lake) == ({}, [])
+    assert len(smtp.messages) == sent
+    Sandbox.with_ended.exclude(ended_at=None).update(ended_at=timezone.now() - timedelta(days=2))
+    erase_again()
+    connection.check_constraints()
+    assert not Sandbox.with_ended.filter(pk=world.sandbox.pk).exists()
