@@ -160,11 +160,11 @@ class Installation:
         self.processes.append(process)
         return process
 
-    def up(self):
+    def up(self, *options):
         """Starts the portal and a worker, and returns the printed sign-in link."""
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        process = self.start("up", "--port", port)
+        process = self.start("up", "--port", port, *options)
 
         def link():
             assert process.poll() is None, self.log.read_text()

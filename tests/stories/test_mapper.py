@@ -5,23 +5,19 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.test_story import page, press  # noqa: F401 (a fixture)
-
 TEXT = {"type": "string"}
 
 
-def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(forebay, page, tmp_path):  # noqa: F811
+def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(person, home, site, tmp_path):
     names = ["id", "email", "first", *(f"c{n}" for n in range(200))]
     source, schema = tmp_path / "wide.csv", tmp_path / "schema.json"
     source.write_text(f"{','.join(names)}\nm1,kelp@shop.example,Kelp{',x' * 200}\n")
     fields = dict.fromkeys([*names, "shout", "copy"], TEXT)
     schema.write_text(json.dumps({"required": ["id"], "properties": fields}))
-    forebay.run("ingest", str(source), "--dataset", "wide", "--schema", str(schema))
-    complaints, keys, label = [], page.keyboard, page.get_by_label
-    page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
-    page.on("pageerror", lambda error: complaints.append(error))
-    page.goto(forebay.up())
-    listing = f"{page.url}dataflows/"
+    options = ("--dataset", "wide", "--schema", schema, "--sandbox", home.split("/")[-2])
+    site.forebay.run("ingest", source, *options)
+    page, keys, label = person.page, person.keys, person.label
+    listing = f"{home}dataflows/"
     page.goto(listing)
     page.goto(page.locator("tbody a").first.evaluate("link => link.href") + "mapping/")
     rows = page.locator("[data-row]:visible")
@@ -48,7 +44,7 @@ def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(forebay, page, tmp_p
         keys.press(key)
     expect(label("Value of extra field 1")).to_have_value("sha256(lower(trim(email)))")
 
-    press(page, "Add another")
+    person.press("Add another")
     keys.type("shout")
     label("Value of extra field 2").focus()
     for words in ("upper", "first"):
@@ -59,7 +55,7 @@ def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(forebay, page, tmp_p
     expect(page.locator("#outcome")).not_to_contain_text(digest)
     expect(page.locator("#about-extra-2")).to_have_text("Gives KELP")
     page.get_by_role("button", name="Save").click()
-    press(page, "Setup")
+    person.press("Setup")
     expect(page.get_by_role("region", name="Mapping")).to_contain_text("upper(first)")
     expect(page.get_by_role("region", name="Mapping")).not_to_contain_text("email")
 
@@ -73,4 +69,3 @@ def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(forebay, page, tmp_p
     label("Actions for").click()
     page.locator("tbody").get_by_role("button", name="Enable").click()
     expect(page.get_by_text("Nothing matches")).to_be_visible()
-    assert complaints == []

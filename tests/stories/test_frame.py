@@ -5,16 +5,12 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.test_story import page  # noqa: F401 (a fixture)
 
-
-def test_the_frame_and_a_wide_schema_work_by_keyboard(forebay, page):  # noqa: F811
-    complaints, keys = [], page.keyboard
-    page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
-    page.on("pageerror", lambda error: complaints.append(error))
+def test_the_frame_and_a_wide_schema_work_by_keyboard(person, home):
+    page, keys = person.page, person.keys
     page.emulate_media(color_scheme="dark")
-    page.goto(forebay.up())
-    home, root = page.url, page.locator("html")
+    page.goto(home)
+    root = page.locator("html")
 
     keys.press("Tab")
     expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
@@ -59,4 +55,3 @@ def test_the_frame_and_a_wide_schema_work_by_keyboard(forebay, page):  # noqa: F
     expect(page.get_by_role("link", name="Batches")).to_have_attribute(
         "href", re.compile(r"\?period=7d&failures=on$")
     )
-    assert complaints == []
