@@ -1,6 +1,6 @@
 """Invitations. These calls are Forebay's own."""
 
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from rest_framework.fields import BooleanField, EmailField
 
@@ -57,7 +57,7 @@ def _show(invitation: models.Invitation) -> Invitation:
 
 
 def _issued(invitation: models.Invitation, link: str) -> IssuedInvitation:
-    issued: IssuedInvitation = {**_show(invitation)}
+    issued = cast(IssuedInvitation, _show(invitation))
     if link:
         issued["link"] = link
     return issued
