@@ -75,7 +75,7 @@ def test_failed_rows_are_replayed_and_a_failed_run_is_emailed(reader, home, site
     reader.open(home)
     set_up(reader, s3, bucket)
 
-    reader.expect_run("Success", 1000, 996, 4)
+    reader.expect_run("Success with errors", 1000, 996, 4)
     first_run = page.url
     expect(page.locator("#errors tbody td")).to_contain_text(["INGEST-1901-400", "4", "points"])
     expect(page.locator("#failed-rows .at-fault")).to_have_text(["12 pts"] * 3 + ["lots"])
@@ -87,7 +87,7 @@ def test_failed_rows_are_replayed_and_a_failed_run_is_emailed(reader, home, site
 
     fix_the_mapping(reader)
     reader.press("Replay all")
-    reader.expect_run("Success", 4, 3, 1)
+    reader.expect_run("Success with errors", 4, 3, 1)
     corrected = tmp_path / "corrected.csv"
     corrected.write_text(reader.download("Download to correct").replace("lots", "500"))
     reader.upload("Upload corrections", corrected)

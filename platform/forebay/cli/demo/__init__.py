@@ -8,7 +8,7 @@ from django.conf import settings
 
 from apps.orgs.actors import Actor
 from apps.orgs.models import Organisation, Sandbox
-from apps.orgs.sandboxes import delete_sandbox, retitle_sandbox
+from apps.orgs.sandboxes import create_sandbox, delete_sandbox, retitle_sandbox
 from forebay.cli.demo.feeds import files_root, folder_of
 
 NAME = "demo"
@@ -32,6 +32,9 @@ def ensure_demo(actor: Actor, say: Callable[[str], None]) -> Sandbox:
         from forebay.cli.demo.scenes import SCENES
         from forebay.cli.demo.stage import play
 
-        sandbox = play(SCENES, organisation, name=NAME, title=UNFINISHED, actor=actor)
+        sandbox = create_sandbox(
+            organisation, name=NAME, title=UNFINISHED, type=Sandbox.Type.DEVELOPMENT, actor=actor
+        )
+        play(SCENES, sandbox, actor)
         retitle_sandbox(sandbox, "Demo", actor=actor)
         return sandbox

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,6 +16,8 @@ from apps.orgs.models import Sandbox
 
 HISTORY = timedelta(days=6)
 DAY = timedelta(days=1)
+# The history ends this long before the sandbox was made, so that none of it lies in the future.
+MARGIN = timedelta(minutes=10)
 MEMBERS = 2400
 CITIES = ("Leeds", "Lyon", "Malmö", "Porto", "Gdańsk", "Turin", "Cork", "Graz")
 _GOODS = ("kettle", "lamp", "blanket", "teapot", "stool", "vase", "clock", "basket")
@@ -30,6 +33,10 @@ def files_root() -> Path:
 
 def folder_of(sandbox: Sandbox) -> Path:
     return files_root() / sandbox.public_id[:8]
+
+
+def start_of(sandbox: Sandbox) -> datetime:
+    return (sandbox.created_at - HISTORY - MARGIN).replace(second=0, microsecond=0)
 
 
 def as_csv(rows: Sequence[Row]) -> bytes:
@@ -48,15 +55,16 @@ class Feed:
 
     def export(self, sandbox: Sandbox) -> None:
         """Writes the files that are due and missing, as far back as the history goes."""
-        folder = folder_of(sandbox) / self.name
-        last = (timezone.now() - sandbox.created_at) // self.every
+        folder, start = folder_of(sandbox) / self.name, start_of(sandbox)
+        last = (timezone.now() - start) // self.every
         for number in range(max(0, last - HISTORY // self.every), last + 1):
-            at = sandbox.created_at + number * self.every
+            at = start + number * self.every
             path = folder / f"{self.name}_{at:%Y-%m-%d_%H%M}.csv"
             if not path.exists():
                 # Written outside the folder, so that no run sees half of it.
                 draft = folder.with_suffix(".part")
                 draft.write_bytes(as_csv(list(self.rows(Random(number), number, at))))
+                os.utime(draft, (at.timestamp(), at.timestamp()))
                 draft.replace(path)
 
 

@@ -22,20 +22,16 @@ from apps.datasets.schemas import create_schema
 from apps.datasets.services import create_dataset
 from apps.jobs.services import due_jobs, execute
 from apps.orgs.actors import Actor, inside
-from apps.orgs.models import Organisation, Sandbox
-from apps.orgs.sandboxes import create_sandbox
+from apps.orgs.models import Sandbox
 from apps.sources.accounts import create_account
 from apps.sources.models import Account
-from forebay.cli.demo.feeds import DAY, HISTORY, Feed, folder_of
-
-# The history ends this long before the present, so that none of it lies in the future.
-_MARGIN = timedelta(minutes=10)
+from forebay.cli.demo.feeds import DAY, HISTORY, MARGIN, Feed, folder_of, start_of
 
 
 class Stage:
     def __init__(self, sandbox: Sandbox, actor: Actor) -> None:
         self.sandbox, self.actor = sandbox, actor
-        self.start = sandbox.created_at.replace(microsecond=0)
+        self.start = start_of(sandbox)
         self.end = self.start + HISTORY
 
     @cached_property
@@ -75,7 +71,7 @@ class Stage:
         """Schedules a run a few minutes after each of the feed's files, and waits for each."""
         unit = Schedule.Frequency.DAY if feed.every == DAY else Schedule.Frequency.HOUR
         interval = 1 if feed.every == DAY else feed.every // timedelta(hours=1)
-        first = self.start + _MARGIN / 2
+        first = self.start + MARGIN / 2
         set_schedule(dataflow, unit, interval=interval, start=first, actor=self.actor)
         for number in range(HISTORY // feed.every + 1):
             yield first + number * feed.every
@@ -93,19 +89,11 @@ class Stage:
 Scene = Callable[[Stage], Iterator[datetime]]
 
 
-def play(
-    scenes: Sequence[Scene], organisation: Organisation, *, name: str, title: str, actor: Actor
-) -> Sandbox:
-    start = (timezone.now() - HISTORY - _MARGIN).replace(second=0, microsecond=0)
-    with time_machine.travel(start) as clock, _quietly():
-        sandbox = create_sandbox(
-            organisation, name=name, title=title, type=Sandbox.Type.DEVELOPMENT, actor=actor
-        )
-        stage = Stage(sandbox, actor)
-        with inside(sandbox):
-            for moment in heapq.merge(*(scene(stage) for scene in scenes)):
-                clock.move_to(max(moment, timezone.now()))
-    return sandbox
+def play(scenes: Sequence[Scene], sandbox: Sandbox, actor: Actor) -> None:
+    stage = Stage(sandbox, actor)
+    with time_machine.travel(stage.start) as clock, _quietly(), inside(sandbox):
+        for moment in heapq.merge(*(scene(stage) for scene in scenes)):
+            clock.move_to(max(moment, timezone.now()))
 
 
 @contextmanager
