@@ -13,6 +13,10 @@ MAX_BODY = 2**20
 MAX_MESSAGES = 20_000
 # Valid JSON has these only between its tokens.
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+# Its group is half of a surrogate pair. UTF-8 never has the byte that marks one.
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
+_HALF = b"\xff"
+_HAS_HALF = "The message has half of a character: a \\uD800 to \\uDFFF escape without its pair."
 _NEXT_OBJECT = re.compile(rb"\}\r?\n\{")
 _SEVERAL = 'To send several, post {"messages": [...]} to /collection/batch/ and the inlet\'s id.'
 _NOT_AN_OBJECT = f"A message must be a JSON object. {_SEVERAL}"
@@ -58,19 +62,30 @@ def split(body: bytes, *, batched: bool) -> list[bytes]:
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         body.decode()  # msgspec does not look into the text that it passes over.
-        texts = _BATCH.decode(body).messages if batched else [_ANY.decode(body)]
+        try:
+            texts = _texts(body, batched)
+        except msgspec.DecodeError:
+            # JavaScript writes such a half for text that was cut inside an emoji.
+            texts = _texts(
+                _ESCAPE.sub(lambda found: _HALF if found[1] else found[0], body), batched
+            )
     except UnicodeDecodeError:
         raise Refusal(400, "The body is not UTF-8 text. It must not be compressed.") from None
     except msgspec.ValidationError:
         raise Refusal(400, 'A batch must be an object with a list of "messages".') from None
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError) as error:
+        place = re.search(r" \(byte \d+\)$|$", str(error))
         advice = f" {_SEVERAL}" if _NEXT_OBJECT.search(body) else ""
-        raise Refusal(400, f"The body is not valid JSON.{advice}") from None
+        raise Refusal(400, f"The body is not valid JSON{place and place[0]}.{advice}") from None
     if not 0 < len(texts) <= MAX_MESSAGES:
         raise Refusal(413 if texts else 400, f"A batch takes 1 to {MAX_MESSAGES:,} messages.")
     if b"\n" in body or b"\r" in body:
         return [bytes(text).translate(_ONE_LINE) for text in texts]
     return list(map(bytes, texts))
+
+
+def _texts(body: bytes, batched: bool) -> list[msgspec.Raw]:
+    return _BATCH.decode(body).messages if batched else [_ANY.decode(body)]
 
 
 def is_batch(text: bytes) -> bool:
@@ -91,6 +106,8 @@ def refuse_batch(text: bytes) -> None:
 
 
 def open_raw(text: bytes) -> Message:
+    if _HALF in text:
+        raise Refusal(400, _HAS_HALF)
     if text[:1] != b"{":
         raise Refusal(400, _NOT_AN_OBJECT)
     if b'"header"' not in text:
@@ -102,6 +119,8 @@ def open_raw(text: bytes) -> Message:
 
 
 def open_xdm(text: bytes, organisation_id: str) -> Message:
+    if _HALF in text:
+        raise Refusal(400, _HAS_HALF)
     try:
         message = _XDM.decode(text)
         record = bytes(message.body.xdm_entity)

@@ -72,10 +72,11 @@ def test_a_stream_offers_nothing_that_does_not_apply(admin, viewer, shop):
 
 
 def test_a_stream_is_edited_through_the_same_steps(admin, shop):
-    admin.press("dataflow-format", shop.flow, paste="", sample='{"id": "x", "nickname": "kelp"}')
+    admin.press("dataflow-format", shop.flow, sample='{"id": "x", "nickname": "kelp"}')
     assert "is saved" in admin.submit(time_zone="Europe/Oslo").text
     assert "are saved" in admin.open("dataflow-details", shop.flow).submit(name="Till").text
     assert "nickname" in admin.open("dataflow-mapping", shop.flow).text
+    assert 'id="mapped"' in admin.client.get(admin.path, headers={"HX-Request": "true"}).text
     assert "is saved" in admin.submit().text
 
     shop.land(member(2))

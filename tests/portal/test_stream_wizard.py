@@ -43,7 +43,7 @@ def test_a_pasted_sample_leads_to_a_command_that_works(admin):
     secret = shown(admin, "shared-secret")
     assert secret not in admin.open("account", inlet).markup
 
-    admin.press("browse", inlet, paste="", sample=json.dumps(SAMPLE, indent=2))
+    admin.press("browse", inlet, sample=json.dumps(SAMPLE, indent=2))
     assert "Tromsø" in admin.text and "Schedule" not in admin.text
     assert "threshold" not in admin.submit().text
     onward(onward(admin))
@@ -76,7 +76,7 @@ def test_a_received_message_becomes_the_sample(admin):
 
 @pytest.mark.parametrize("text", ["{'id': 1}", "[1, 2]", '{"id": '])
 def test_a_bad_sample_is_kept_for_correcting(admin, text):
-    admin.press("browse", add_inlet(admin), paste="", sample=text)
+    admin.press("browse", add_inlet(admin), sample=text)
 
     assert "alert-danger" in admin.markup and admin.value("sample") == [text]
     assert not Dataflow.objects.exists()
@@ -85,7 +85,7 @@ def test_a_bad_sample_is_kept_for_correcting(admin, text):
 def test_an_xdm_stream_stores_messages_as_they_are_sent(admin):
     inlet, record = add_inlet(admin, access="open", data_type="xdm"), {"id": "m1", "emailHash": "a"}
     odd = record | {"colour": "red"}
-    admin.press("browse", inlet, paste="", sample=json.dumps([record, odd])).submit()
+    admin.press("browse", inlet, sample=json.dumps([record, odd])).submit()
 
     onward(admin, target="paste", definition=json.dumps(MEMBER_SCHEMA))
     assert "nothing to map" in admin.text and "The schema has no field colour" in admin.text

@@ -58,6 +58,17 @@ def test_a_table_is_filtered_keyed_and_followed(operator, orders, source_db):
     work()
     assert len(stored(dataflow.dataset)) == 3
 
+    run = dataflow.runs.latest("pk")
+    dataflow.runs.filter(pk=run.pk).update(status="running", input_bytes=0, received=1200)
+    assert "Reading: 1,200 rows so far" in operator.open("run", run).text
+    assert '<progress class="progress" max' in operator.markup
+    dataflow.runs.filter(pk=run.pk).update(status="success")
+
+    orders.sql("ALTER TABLE orders RENAME COLUMN changed_at TO edited_at")
+    assert "changed_at is gone from the table" in operator.open("dataflow-schedule", dataflow).text
+    operator.submit(delta_column="edited_at")
+    assert Dataflow.objects.get().delta_column == "edited_at"
+
 
 def test_ticked_tables_each_get_a_dataflow_or_none_does(operator, orders, source_db):
     quote = '"' if source_db.is_postgresql else "`"

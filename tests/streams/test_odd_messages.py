@@ -3,10 +3,11 @@ import json
 import pytest
 
 from apps.dataflows.replays import open_rows, replay_run
+from apps.datasets.diagnostics import failed_rows
 from apps.datasets.schemas import update_schema
 from forebay.engine.prep.mapping import by_name
 from tests.factories import make_dataset, operator, stored, work
-from tests.streams.sending import TEXT, Inlet, member, with_fields
+from tests.streams.sending import TEXT, Inlet, land_all, member, with_fields
 
 RECORD = {"id": "m1", "emailHash": "a"}
 
@@ -59,3 +60,26 @@ def test_a_lone_message_that_holds_a_list_is_one_row(inlet, lone):
     inlet.land(lone)
 
     assert (inlet.stream.run.received, inlet.stream.run.failed) == (1, 1)
+
+
+def test_a_message_of_which_nothing_is_mapped_is_kept_whole_as_a_failed_row(sandbox):
+    dataset = make_dataset(sandbox, {"type": "object", "properties": {"id": TEXT}})
+    shop = Inlet(sandbox, dataset=dataset, mapping=[{"source": "id", "destination": "id"}])
+    wrapped = {"body": {"xdmEntity": {"id": "m2"}}}
+
+    shop.land({"id": "m1", "more": 1}, wrapped, {"ID": "m3"}, {"id": []})
+
+    run = shop.stream.run
+    assert (shop.ids, run.received, run.ingested, run.failed) == (["m1", "m3"], 4, 2, 2)
+    rows = {row["_line"]: row for row in failed_rows(run.batches[0], reveal=True, actor=operator())}
+    assert json.loads(rows[2]["_corrupt_record"]) == wrapped
+
+
+def test_half_an_emoji_refuses_its_own_message_alone(inlet):
+    texts = ("\U0001f600", "\ud83d", "\\ud83d")
+
+    reply = inlet.send_all(member(1, id=text) for text in texts)
+    land_all()
+
+    assert [each.get("statusCode") for each in reply.json["responses"]] == [None, 400, None]
+    assert inlet.ids == [texts[0], texts[2]]

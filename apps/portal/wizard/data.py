@@ -120,10 +120,10 @@ class DataStep(DataView, Step, Action):
     def _get_sample(self) -> HttpResponse | None:
         """None if there is one, and the step's own form was sent."""
         posted, draft = self.request.POST, self.dataflow
-        if "paste" in posted:
-            return self.paste("draft-data")
         if "listen" in posted:
             drafts.listen_for_sample(draft, actor=self.actor)
+        elif posted.get("sample"):
+            return self.paste("draft-data")
         elif "take" in posted:
             drafts.take_received_sample(draft, actor=self.actor)
             if "HX-Request" in self.request.headers:
@@ -131,7 +131,7 @@ class DataStep(DataView, Step, Action):
                 return HttpResponse(
                     status=204, headers={"HX-Redirect": self.request.path} if is_over else {}
                 )
-        elif draft.selection.uploads.exists():
+        elif "kind" in posted and draft.selection.uploads.exists():
             return None
         else:
             raise ValidationError("Paste a sample, or send one, to build the mapping from.")
@@ -161,7 +161,7 @@ class EditData(DataView, EditStep):
         return selection.format_settings, selection.columns, selection.condition
 
     def submit(self) -> HttpResponse:
-        if "paste" in self.request.POST and self.dataflow.selection.is_stream:
+        if self.request.POST.get("sample") and self.dataflow.selection.is_stream:
             return self.paste("dataflow-format")
         if stale := self.refuse_stale():
             return stale

@@ -1,6 +1,5 @@
 """The review step, and a draft's dry run."""
 
-
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse

@@ -11,7 +11,7 @@ class SampleForm(Form):
         help_text="One JSON message, or several. Include every field that you want to map.",
         widget=forms.Textarea(
             {
-                "rows": 10,
+                "rows": 7,
                 "class": "font-monospace",
                 "spellcheck": "false",
                 "placeholder": '{"id": "1017", "total": 19.90}',

@@ -5,11 +5,14 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 
+import msgspec
 import polars as pl
 
 from forebay.engine.errors import Code
 from forebay.engine.formats.base import POSITION, Input, Unreadable
+from forebay.engine.formats.columns import match_names
 from forebay.engine.lake import Lake
 from forebay.engine.missing_keys import KeyRule
 from forebay.engine.pipeline import Pipeline, count_verdict
@@ -23,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 NAME = "messages"
 _UNUSABLE = "Forebay could not process this message. The server's log has more."
+_UNREAD = "The message has none of the fields that the mapping reads. Is it wrapped in another?"
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def as_input(lines: bytes) -> Input:
@@ -79,11 +84,13 @@ def _verdicts(
         list(Pipeline(plan, {0: as_input(b"{}")}).verdicts())
         logger.warning("A message could not be processed, and was set aside", exc_info=True)
         outcome.inputs[0].received += 1
-        verdicts = _set_aside(plan, each[0])
+        verdicts = _set_aside(plan, {1: each[0]}, _UNUSABLE)
     else:
         outcome.inputs[0].received += pipeline.outcome.received
         outcome.unread |= pipeline.outcome.unread
         outcome.unfilled = unfilled_in_both(outcome.unfilled, pipeline.outcome.unfilled)
+        if pipeline.outcome.unread:
+            verdicts = _without_blanks(plan, lines, verdicts)
     for verdict in verdicts:
         names = ("accepted", "rejected", "warned")
         moved = {n: getattr(verdict, n).with_columns(pl.col(POSITION) + after) for n in names}
@@ -94,8 +101,29 @@ def unfilled_in_both(first: set[str] | None, second: set[str] | None) -> set[str
     return second if first is None else first if second is None else first & second
 
 
-def _set_aside(plan: Plan, message: bytes) -> list[Verdict]:
+def _without_blanks(plan: Plan, lines: bytes, verdicts: list[Verdict]) -> list[Verdict]:
+    """A message of which nothing is read would count as ingested, with all that it held gone."""
+    wanted, each = Transform(plan).wanted, lines.splitlines()
+
+    @cache
+    def is_unread(names: tuple[str, ...]) -> bool:
+        return bool(names and wanted) and not match_names(wanted, names, plan.format.aliases)
+
+    accepted = (
+        position for verdict in verdicts for position in verdict.accepted[POSITION].to_list()
+    )
+    blanks = {at: each[at - 1] for at in accepted if is_unread(tuple(_FIELDS.decode(each[at - 1])))}
+    if not blanks:
+        return verdicts
+    is_read = ~pl.col(POSITION).is_in(list(blanks))
+    kept = [replace(verdict, accepted=verdict.accepted.filter(is_read)) for verdict in verdicts]
+    return kept + _set_aside(plan, blanks, _UNREAD)
+
+
+def _set_aside(plan: Plan, messages: dict[int, bytes], why: str) -> list[Verdict]:
+    """Keeps them whole. They are given by position."""
     transform = Transform(plan)
     none = pl.DataFrame(schema={POSITION: pl.Int64(), **transform.wanted, INPUT: pl.Int64()})
-    row = Unreadable(1, Code.UNPARSABLE, _UNUSABLE, message.decode(errors="replace"))
-    return list(judge(Rows(none, [(0, row)]), transform))
+    texts = ((at, text.decode(errors="replace")) for at, text in messages.items())
+    rows = [(0, Unreadable(at, Code.UNPARSABLE, why, text)) for at, text in texts]
+    return list(judge(Rows(none, rows), transform))
