@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from apps.sources.models import Account
 from forebay.connectors.registry import DATABASES, connector_class
 
 NO_DATAFLOW = ""
@@ -11,12 +12,15 @@ class Category(models.TextChoices):
     STORAGE = "storage", "Cloud storage and servers"
     DATABASE = "database", "Databases"
     LOCAL = "local", "Uploads and local files"
+    STREAM = "stream", "Streaming"
     DIRECT = "direct", "Sent directly"
 
 
 def category(kind: str) -> Category:
     if kind == NO_DATAFLOW:
         return Category.DIRECT
+    if kind == Account.HTTP:
+        return Category.STREAM
     if kind in DATABASES:
         return Category.DATABASE
     return Category.LOCAL if kind in ("upload", "local") else Category.STORAGE

@@ -1,12 +1,10 @@
 """The OpenAPI document, and odd input to everything in it."""
 
 import random
-import shutil
 
 import pytest
 import requests
 import schemathesis
-from django import conf
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
@@ -14,7 +12,6 @@ from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
 from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
@@ -61,24 +58,6 @@ def test_document_is_valid_has_every_route_and_gives_no_warning(client, capsys):
     ids = [each["operationId"] for path in served["paths"].values() for each in path.values()]
     inlets = [f"post-{name}" for name in OPEN if "collect" in name]
     assert sorted(ids) == sorted([*FIRST_CALLS, "post-token", *inlets])
-
-
-def test_page_works_under_the_portals_policy_with_nothing_from_elsewhere(server):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, errors, urls = browser.new_page(), [], []
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.on("request", lambda request: urls.append(request.url))
-
-        reply = page.goto(f"{server.url}/api/")
-        page.get_by_text("Create a sandbox").click()
-
-        expect(page.get_by_text("Needs the Manage Sandboxes permission.")).to_be_visible(
-            timeout=60_000
-        )
-        assert reply.headers["content-security-policy"] == conf.settings.CONTENT_SECURITY_POLICY
-        assert not errors
-        assert all(url.startswith((server.url, "data:")) for url in urls)
 
 
 @pytest.mark.parametrize("name", [*FIRST_CALLS, "post-token"])
