@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.http import QueryDict
 
 from apps.dataflows.drafts import change_format, change_rows
@@ -97,12 +96,11 @@ class RowsForm(Form):
                 check_mapping(dataflow.rules, dataflow.dataset.schema.root, columns, is_table=True)
         format = replace(selection.format, time_zone=given["time_zone"] or "UTC")
         try:
-            with transaction.atomic():
-                if dataflow.is_draft:
-                    change_rows(dataflow, columns, self._condition(), actor=actor)
-                else:
-                    choose_rows(selection, columns, self._condition(), actor=actor)
-                change_format(selection, format, actor=actor)
+            if dataflow.is_draft:
+                change_rows(dataflow, columns, self._condition(), actor=actor)
+            else:
+                choose_rows(selection, columns, self._condition(), actor=actor)
+            change_format(selection, format, actor=actor)
         except ValidationError as error:
             if given["joiner"] == "text":
                 raise

@@ -67,9 +67,11 @@ class ScheduleView(SampledView):
     def save(self) -> bool:
         if not all([self.timing.is_valid(), self.loading.is_valid()]):
             return False
-        with self.loading.reporting(), transaction.atomic():
-            self.loading.save(self.actor)
-            self.timing.save(self.actor)
+        with self.loading.reporting():
+            with transaction.atomic():
+                self.loading.save(self.actor)
+                self.timing.save(self.actor)
+            # It asks the source, which no transaction should wait for.
             if self.pattern:
                 wanted = self.timing.schedule.recurs and self.request.POST.get("files") == "all"
                 take_files(self.dataflow, self.pattern if wanted else self.file, actor=self.actor)
