@@ -17,7 +17,7 @@ _SERIOUS = """async () => {
   const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
   return violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
-    .map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+    .map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
 }"""
 # A name or a cell that tests give as <u>…</u> must never become an element.
 _FORBIDDEN = """() => [...document.querySelectorAll("*")]
@@ -87,8 +87,9 @@ class Person:
     def tab_to(self, target):
         expect(target).to_be_visible()
         self.leave()
+        element = target.element_handle()
         for _ in range(120):
-            if target.evaluate("(element) => element === document.activeElement"):
+            if element.evaluate("(element) => element === document.activeElement"):
                 return self.keys
             self.keys.press("Tab")
         raise AssertionError(f"Tab never reaches {target}")

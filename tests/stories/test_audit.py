@@ -10,5 +10,7 @@ def test_a_nameless_button_and_markup_are_noticed(person):
 
     person.audit()
 
-    assert person.faults == ["blank: <u>name</u>", "blank: button-name: <button></button>"]
+    markup, nameless = person.faults
+    assert markup.endswith("<u>name</u>")
+    assert "button-name: <button></button>" in nameless
     person.faults.clear()
