@@ -66,9 +66,8 @@ def test_title_lines_that_are_passed_over_are_pointed_out(admin):
     notice = "lines above line 3"
 
     assert notice in admin.upload("new-dataflow", filename="a.csv", content=content).text.lower()
-    assert (
-        notice in admin.open("dataflow", finish(to_mapping(admin, content).submit()).dataflow).text
-    )
+    dataflow = finish(to_mapping(admin, content).submit()).dataflow
+    assert notice in admin.open("dataflow-setup", dataflow).text
 
 
 def test_a_header_with_a_line_break_survives_a_browser(admin):

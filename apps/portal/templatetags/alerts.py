@@ -17,7 +17,7 @@ _MOST_COUNTED = 99
 
 @register.inclusion_tag("portal/alerts/bell.html", takes_context=True)
 def bell(context: template.Context) -> dict[str, Any]:
-    unread = inbox(context["user"]).filter(read_at=None)[: _MOST_COUNTED + 1].count()
+    unread = len(inbox(context["user"]).filter(read_at=None).values("pk")[: _MOST_COUNTED + 1])
     shown = f"{_MOST_COUNTED}+" if unread > _MOST_COUNTED else unread
     return {"sandbox": context["sandbox"], "unread": shown}
 
