@@ -164,7 +164,7 @@ def _due(now: datetime) -> QuerySet[Schedule]:
     """A busy dataflow's tick stays due, so however many pass, one run follows."""
     is_busy = Exists(active_runs().filter(dataflow=OuterRef("dataflow")))
     return Schedule.objects.filter(
-        ~is_busy, next_at__lte=now, dataflow__state=Dataflow.State.ENABLED
+        ~is_busy, next_at__lte=now, dataflow__state=Dataflow.State.ENABLED, sandbox__ended_at=None
     )
 
 

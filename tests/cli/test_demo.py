@@ -9,6 +9,7 @@ from django.utils import timezone
 from apps.alerts.models import Subscription
 from apps.dataflows.models import Dataflow, Run
 from apps.dataflows.schedules import start_due_runs
+from apps.jobs.scope import every_sandbox
 from apps.orgs.actors import inside
 from apps.orgs.models import AuditEntry, Sandbox
 from forebay.cli.demo import ensure_demo, scenes
@@ -40,6 +41,11 @@ def test_it_is_mended_after_an_interruption_then_left_alone_and_keeps_loading(st
         start(scene, interruption)
 
     demo = start(scene)
+
+    # The first attempt's schedule is long overdue, and its sandbox has yet to be erased.
+    start_due_runs(timezone.now())
+    with every_sandbox():
+        assert not Run.objects.filter(status="queued").exists()
 
     with inside(demo):
         runs = list(Run.objects.order_by("created_at"))
