@@ -11,7 +11,7 @@ try: .venv/.dev
 	$(BIN)/python docs/playground.py $(ARGS)
 
 test: .venv/.dev $(if $(shell command -v npm),$(AXE))
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

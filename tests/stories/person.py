@@ -60,7 +60,10 @@ class Person:
         if AXE.exists():
             if not self.page.evaluate("'axe' in window"):
                 self.page.evaluate(AXE.read_text())
-            faults += self.page.evaluate(_SERIOUS)
+            if self.page.evaluate(_SERIOUS):
+                # A part that htmx is replacing is dimmed or detached, so look again once at rest.
+                expect(self.page.locator(".htmx-request")).to_have_count(0)
+                faults += self.page.evaluate(_SERIOUS)
         for fault in faults:
             self._note(fault)
 
