@@ -8,6 +8,7 @@ first dataset's rows exist in the lake. Requests go through Django's whole stack
 """
 
 import argparse
+import gc
 import os
 import random
 import statistics
@@ -203,6 +204,7 @@ def measure(client, address, repeats):
     from django.db import connection
     from django.test.utils import CaptureQueriesContext
 
+    gc.freeze()  # As the web process does, once it has started.
     with CaptureQueriesContext(connection) as queries:
         assert client.get(address).status_code == 200, address
     count, wall, cpu = len(queries), [], []

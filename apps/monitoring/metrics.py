@@ -20,10 +20,12 @@ from apps.streams.models import InletCount
 
 GRANULARITIES = ("hour", "day", "week", "month")
 MOST_BUCKETS, MOST_POINTS = 10_000, 200_000
+_MOST_SOUGHT = 400  # Each is a column of one query.
 # What a series can be narrowed or grouped by: a dataset's id, an inlet's, or a kind of source.
 DATASET, INLET, SOURCE = "dataset", "inlet", "source"
 Filters = Mapping[str, Collection[str]]
 Group = tuple[str, ...]
+Buckets = list[tuple[datetime, datetime]]
 
 COMBINE: dict[str, Callable[[Sequence[float]], float]] = {
     "sum": sum,
@@ -63,7 +65,7 @@ class Span:
     def hours(self) -> tuple[datetime, datetime]:
         return floor(self.start, HOUR), floor(self.end - timedelta.resolution, HOUR) + HOUR
 
-    def buckets(self) -> list[tuple[datetime, datetime]]:
+    def buckets(self) -> Buckets:
         """The part of each that lies in the span."""
         first, last = self.hours
         return [(max(start, first), min(end, last)) for start, end in pairwise(self.edges())]
@@ -140,27 +142,37 @@ class Held(Metric):
     def values(
         self, span: Span, filters: Filters, by: Sequence[str], downsample: str
     ) -> Mapping[Group, Sequence[float]]:
-        (first, last), buckets, now = span.hours, span.buckets(), timezone.now()
+        buckets, now = span.buckets(), timezone.now()
         datasets = self.narrowed(Dataset.objects.all(), filters)
-        earlier = DatasetSize.objects.filter(dataset=OuterRef("pk"), hour__lt=first)
-        before = Subquery(earlier.order_by("-hour").values(self.field)[:1])
-        states = datasets.values_list("pk", "public_id", before, f"table__{self.field}")
+        states = datasets.values_list("pk", "public_id", f"table__{self.field}")
         check_points(len(states) * len(buckets))
-        noted = DatasetSize.objects.filter(dataset__in=datasets, hour__gte=first, hour__lt=last)
-        changes: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        number = 0
+        is_coarse = span.granularity != "hour" and len(buckets) <= _MOST_SOUGHT
+        noted = (self._sought if is_coarse else self._scanned)(datasets, buckets)
+        found: defaultdict[Group, list[float]] = defaultdict(lambda: [0] * len(buckets))
+        for pk, public_id, today in states:
+            series, changes, held = found[(public_id,) * len(by)], noted.get(pk, {}), 0
+            for number, (start, end) in enumerate(buckets):
+                # Merging files changes the bytes with no batch to note it.
+                held = today if now < end else changes.get(number, held)
+                series[number] += held or 0 if start <= now else 0
+        return found
+
+    def _sought(self, datasets: QuerySet[Dataset], buckets: Buckets) -> dict[int, dict[int, int]]:
+        """One look-up for each bucket, however many hours it has."""
+        latest = DatasetSize.objects.filter(dataset=OuterRef("pk")).order_by("-hour")
+        ends = (Subquery(latest.filter(hour__lt=end).values(self.field)[:1]) for _, end in buckets)
+        return {pk: dict(enumerate(sizes)) for pk, *sizes in datasets.values_list("pk", *ends)}
+
+    def _scanned(self, datasets: QuerySet[Dataset], buckets: Buckets) -> dict[int, dict[int, int]]:
+        changes, number = self._sought(datasets, buckets[:1]), 0
+        noted = DatasetSize.objects.filter(
+            dataset__in=datasets, hour__gte=buckets[0][1], hour__lt=buckets[-1][1]
+        )
         for hour, pk, size in noted.order_by("hour").values_list("hour", "dataset", self.field):
             while hour >= buckets[number][1]:
                 number += 1
-            changes[pk][number] = size
-        found: defaultdict[Group, list[float]] = defaultdict(lambda: [0] * len(buckets))
-        for pk, public_id, held, today in states:
-            series = found[(public_id,) * len(by)]
-            for number, (start, end) in enumerate(buckets):
-                # Merging files changes the bytes with no batch to note it.
-                held = today if now < end else changes[pk].get(number, held)
-                series[number] += held or 0 if start <= now else 0
-        return found
+            changes.setdefault(pk, {})[number] = size
+        return changes
 
 
 _OF_DATASET = {

@@ -1,4 +1,6 @@
+import gc
 import os
+from importlib import import_module
 
 from django.core.wsgi import get_wsgi_application
 
@@ -11,5 +13,8 @@ from apps.api.collection import front  # noqa: E402
 from apps.streams.counters import keep_flushing  # noqa: E402
 
 application = front(_django)  # type: ignore[arg-type]
+import_module("forebay.urls")
+# What is imported lives for good. Searching it for garbage would hold up a request.
+gc.freeze()
 keep_flushing()
 Watchdog().start()
