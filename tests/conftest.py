@@ -87,3 +87,11 @@ def forebay(migrated, tmp_path):
     installation = migrated.copy(tmp_path / "home")
     yield installation
     installation.stop()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # A file's tests share a process and its fixtures. All the stories share one browser.
+        is_story = item.path.parent.name == "stories"
+        item.add_marker(pytest.mark.xdist_group("stories" if is_story else item.module.__name__))

@@ -15,7 +15,8 @@ def test_a_wide_mapping_is_edited_and_its_dataflow_disabled(person, home, site, 
     fields = dict.fromkeys([*names, "shout", "copy"], TEXT)
     schema.write_text(json.dumps({"required": ["id"], "properties": fields}))
     options = ("--dataset", "wide", "--schema", schema, "--sandbox", home.split("/")[-2])
-    site.forebay.run("ingest", source, *options)
+    loaded = site.forebay.run("ingest", source, *options)
+    assert loaded.returncode == 0, loaded.stderr
     page, keys, label = person.page, person.keys, person.label
     listing = f"{home}dataflows/"
     page.goto(listing)

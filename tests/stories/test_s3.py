@@ -55,6 +55,7 @@ def fix_the_mapping(reader):
 
 def read_through_api(reader, forebay, home, run_id):
     made = forebay.run("client", "create", "Reporting", "--sandbox", home.split("/")[-2])
+    assert made.returncode == 0, made.stderr
     client, request = json.loads(made.stdout), reader.page.request
     form = {name: client[name] for name in ("client_id", "client_secret")}
     form |= {"grant_type": "client_credentials", "scope": "openid"}
