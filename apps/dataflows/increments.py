@@ -94,7 +94,8 @@ def position_of(dataflow: Dataflow) -> Position | None:
 
 def batches_of(dataflow: Dataflow) -> QuerySet[Batch]:
     """Those that came from its source, whatever became of them."""
-    return Batch.objects.filter(run_link__run__dataflow=dataflow.pk or 0, replays=None)
+    own = Batch.objects.filter(run_link__run__dataflow=dataflow.pk or 0)
+    return own.exclude(replays__isnull=False)  # SQLite would search by the index for "is null".
 
 
 def has_loaded(dataflow: Dataflow) -> bool:

@@ -413,6 +413,7 @@ class Migration(migrations.Migration):
                 (
                     "sandbox",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="orgs.sandbox",
@@ -757,6 +758,7 @@ class Migration(migrations.Migration):
                 (
                     "sandbox",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="orgs.sandbox",

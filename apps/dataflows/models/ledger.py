@@ -2,10 +2,10 @@ from django.db import models
 
 from apps.dataflows.models.dataflows import Dataflow
 from apps.datasets.models import BatchInput
-from apps.orgs.models import Scoped
+from apps.orgs.models import Part
 
 
-class LedgerEntry(Scoped):
+class LedgerEntry(Part):
     """What a dataflow knows of one version of a file. Only a loaded one has an input."""
 
     class Kind(models.TextChoices):

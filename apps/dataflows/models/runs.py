@@ -6,7 +6,7 @@ from django.db import models
 from apps.dataflows.models.dataflows import Dataflow
 from apps.datasets.models import Batch, Counts, FrozenPlan
 from apps.jobs.models import Job
-from apps.orgs.models import Resource, Scoped
+from apps.orgs.models import Part, Resource, Scoped
 from apps.sources.models import Upload
 
 HAS_FAILURES = models.Q(status="failed") | models.Q(failed__gt=0)
@@ -180,7 +180,7 @@ class Run(Resource, Report):
         return f"{self.sandbox.portal_path}runs/{self.public_id}/"
 
 
-class Attempt(Scoped):
+class Attempt(Part):
     """One try at a run."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="attempts")

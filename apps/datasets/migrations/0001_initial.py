@@ -212,6 +212,7 @@ class Migration(migrations.Migration):
                 (
                     "sandbox",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="orgs.sandbox",
@@ -751,6 +752,7 @@ class Migration(migrations.Migration):
                 (
                     "sandbox",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="orgs.sandbox",

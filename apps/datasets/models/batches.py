@@ -5,7 +5,7 @@ from django.db import models
 
 from apps.datasets.models.schemas import Schema
 from apps.datasets.models.tables import Table
-from apps.orgs.models import NamedResource, Resource, Scoped
+from apps.orgs.models import NamedResource, Part, Resource
 from apps.orgs.models.fields import OrderedJSONField
 from forebay.engine.formats.propose import parse_format
 from forebay.engine.plan import Plan
@@ -145,7 +145,7 @@ class Batch(Resource, Counts, FrozenPlan):
         return loaded_at and loaded_at + DIAGNOSTICS_LIFETIME
 
 
-class BatchInput(Scoped):
+class BatchInput(Part):
     """One version of one file in a batch. Stored rows carry its number."""
 
     batch = models.ForeignKey(Batch, models.CASCADE, related_name="inputs")

@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from apps.jobs.models import Job
-from apps.orgs.models import Scoped
+from apps.orgs.models import Part, Scoped
 
 
 class Installation(models.Model):
@@ -36,7 +36,7 @@ class Table(Scoped):
         return self.files.filter(removed_in=None).order_by("batch_id", "rank", "pk")
 
 
-class DataFile(Scoped):
+class DataFile(Part):
     table = models.ForeignKey(Table, models.PROTECT, related_name="files")
     key = models.CharField(max_length=300, unique=True)
     rows = models.BigIntegerField()

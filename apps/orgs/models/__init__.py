@@ -8,7 +8,7 @@ from apps.orgs.models.access import (
     Throttle,
 )
 from apps.orgs.models.audit import AuditEntry
-from apps.orgs.models.scoped import NamedResource, Resource, Scoped
+from apps.orgs.models.scoped import NamedResource, Part, Resource, Scoped
 from apps.orgs.models.tenants import Organisation, Sandbox, User
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Membership",
     "NamedResource",
     "Organisation",
+    "Part",
     "Resource",
     "Role",
     "Sandbox",

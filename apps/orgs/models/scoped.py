@@ -53,6 +53,16 @@ class Scoped(models.Model):
                     raise ScopeError(f"The {field.verbose_name} is in another sandbox.")
 
 
+class Part(Scoped):
+    """One of very many rows that are found through their parent."""
+
+    # Given this index, SQLite would often read a whole sandbox by it, instead of one parent's rows.
+    sandbox = models.ForeignKey(Sandbox, models.PROTECT, related_name="+", db_index=False)
+
+    class Meta:
+        abstract = True
+
+
 class Resource(Scoped):
     """A row that users and API clients refer to."""
 
