@@ -84,7 +84,7 @@ class CatalogBatches(SandboxEndpoint):
     def get(self) -> dict[str, WireBatch]:
         query, rows = self.query, batch_rows()
         if "dataSet" in query:
-            rows = rows.filter(dataset__in=_datasets(query["dataSet"]))
+            rows = rows.filter(dataset__in=list(_datasets(query["dataSet"])))
         if status := query.get("status"):
             rows = rows.filter(status=_SPELLINGS.get(status, status))
         bounds = {">=": query.get("createdAfter"), "<=": query.get("createdBefore")}

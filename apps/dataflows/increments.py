@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from apps.dataflows.models import Cursor, Dataflow
+from apps.dataflows.models import Cursor, Dataflow, Run, RunBatch
 from apps.datasets.installation import get_lake
 from apps.datasets.models import Batch
 from apps.orgs.actors import Actor
@@ -94,8 +94,9 @@ def position_of(dataflow: Dataflow) -> Position | None:
 
 def batches_of(dataflow: Dataflow) -> QuerySet[Batch]:
     """Those that came from its source, whatever became of them."""
-    own = Batch.objects.filter(run_link__run__dataflow=dataflow.pk or 0)
-    return own.exclude(replays__isnull=False)  # SQLite would search by the index for "is null".
+    # As lists of ids, since SQLite would start a join from all the sandbox's batches.
+    runs = Run.objects.filter(dataflow=dataflow.pk or 0, is_replay=False)
+    return Batch.objects.filter(pk__in=RunBatch.objects.filter(run__in=runs).values("batch"))
 
 
 def has_loaded(dataflow: Dataflow) -> bool:
