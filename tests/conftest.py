@@ -76,11 +76,6 @@ def migrated(tmp_path_factory):
     template.stop()
 
 
-@pytest.fixture(scope="session")
-def migrated_home(migrated):
-    return migrated.home
-
-
 @pytest.fixture
 def forebay(migrated, tmp_path):
     """An installation of its own, with no data yet."""

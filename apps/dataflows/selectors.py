@@ -46,3 +46,12 @@ def schedule_of(dataflow: Dataflow) -> Schedule | None:
 
 def active_runs() -> QuerySet[Run]:
     return Run.objects.filter(status__in=[Run.Status.QUEUED, Run.Status.RUNNING])
+
+
+def latest_file(dataflow: Dataflow) -> str:
+    """The path that shows what its source is like now: what blocks it, or else what came last."""
+    run = dataflow.runs.filter(input_files__gt=0, is_replay=False).order_by("-created_at").first()
+    if not run:
+        return ""
+    last = (each.path for batch in run.batches for each in batch.inputs.reverse()[:1])
+    return str(next(iter(run.blocked_by), None) or next(last, ""))

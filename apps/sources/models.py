@@ -58,6 +58,8 @@ class Selection(Resource):
     # What its maker said of it, which is only shown back.
     remarks = models.JSONField(default=dict, blank=True)
 
+    sample_path = ""  # Not stored: the file that previews show, if it is there, not the first.
+
     def __str__(self) -> str:
         if self.is_stream:
             return "Streamed messages"

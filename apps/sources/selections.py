@@ -1,6 +1,7 @@
 """Choosing an account's data, and seeing what is in it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -48,6 +49,10 @@ def first_input(selection: Selection) -> Input:
     """Its first file, or the first rows of its table."""
     if selection.is_table:
         return input_of(selection, PREVIEW_ROWS)
+    if selection.sample_path:
+        with suppress(SourceError):
+            connector = connector_of(selection)
+            return connector.as_input(connector.find(selection.sample_path))
     if found := next(data_inputs(selection), None):
         return found
     if selection.is_stream:

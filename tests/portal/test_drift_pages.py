@@ -42,6 +42,12 @@ def test_a_new_column_is_added(admin, viewer, arrive, button, value):
     assert "Now in the mapping" in admin.open("run", run).text
 
 
+def test_the_mapping_is_edited_beside_the_file_that_blocks_it(admin, arrive):
+    run = arrive("id,email,tier,score", "gold,31337")
+
+    assert "31337" in admin.open("dataflow-mapping", run.dataflow).text
+
+
 def test_a_new_column_is_left_out(admin, arrive):
     run = arrive(f"{HEADER},visits", "gold,2,7")
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.servers import Installation, SmtpServer
+from tests.servers import SmtpServer
 from tests.stories.person import Person, missing
 
 PATIENCE = 60_000
@@ -24,10 +24,9 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def site(browser, migrated_home, tmp_path_factory):
+def site(browser, migrated, tmp_path_factory):
     """The running installation, its mail server, and where the printed link led."""
-    home = shutil.copytree(migrated_home, tmp_path_factory.mktemp("site") / "home")
-    forebay, mail = Installation(home), SmtpServer()
+    forebay, mail = migrated.copy(tmp_path_factory.mktemp("site") / "home"), SmtpServer()
     forebay.environment["EMAIL_URL"] = mail.url
     try:
         link = forebay.up("--demo")

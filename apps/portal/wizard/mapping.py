@@ -11,7 +11,9 @@ from django.http import HttpResponse
 
 from apps.dataflows.draft_keys import key_fields
 from apps.dataflows.drafts import answer_questions
+from apps.dataflows.models import Dataflow
 from apps.dataflows.plans import stores_as_sent, with_settings
+from apps.dataflows.selectors import latest_file
 from apps.dataflows.services import set_mapping
 from apps.datasets.models import Schema
 from apps.orgs.permissions import Permission
@@ -35,11 +37,18 @@ class EditMapping(MappingView):
     get_needs = post_needs = (Permission.MANAGE_SOURCES,)
     template = "dataflow_mapping"
 
+    @cached_property
+    def dataflow(self) -> Dataflow:
+        dataflow = super().dataflow
+        if dataflow.selection.is_folder or dataflow.selection.is_pattern:
+            dataflow.selection.sample_path = latest_file(dataflow)
+        return dataflow
+
     def context(self) -> Context:
         return super().context() | {"as_sent": stores_as_sent(self.dataflow)}
 
     def source_columns(self) -> None:
-        # A folder's first file may be older than a column, and an upload is gone once loaded.
+        # The file that is shown may lack a column, and an upload is gone once loaded.
         return None
 
     def _load(self) -> None:
