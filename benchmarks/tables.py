@@ -19,7 +19,7 @@ COLUMNS = {
     "first_name": ("varchar(40)", "concat('Given', n * 31 % 83)"),
     "last_name": ("varchar(40)", "concat('Family', n * 17 % 997)"),
     "city": ("varchar(40)", "concat('Town ', n * 13 % 211)"),
-    "country": ("char(2)", "substr('DEFRGBITNLSE', n % 6 * 2 + 1, 2)"),
+    "country": ("char(2)", "CASE n % 5 WHEN 0 THEN 'DE' WHEN 1 THEN 'FR' ELSE 'GB' END"),
     "tier": ("varchar(10)", "CASE n % 7 WHEN 0 THEN 'gold' WHEN 1 THEN 'silver' ELSE 'bronze' END"),
     "points": ("integer", "nullif(n * 48271 % 50021, 7)"),
     "balance": ("numeric(12,2)", "n * 16807 % 1000003 / 100.0"),

@@ -11,7 +11,7 @@ from forebay.engine.row_hashes import IS_REMOVAL, KEY, VERSION, Frames, Tally
 
 IS_WANTED = "is_wanted"  # False for a row that only shows that its key is still there.
 WAS_REMOVED = "was_removed"
-_ROWS_AT_ONCE = 3_000_000
+_ROWS_AT_ONCE = 1_500_000
 _ROW = [KEY, VERSION]
 _PRESENT = pl.Schema({KEY: pl.UInt64(), VERSION: pl.UInt32(), IS_WANTED: pl.Boolean()})
 _TAKEN = pl.Schema(
