@@ -4,7 +4,6 @@ A stored file has hidden columns, may be of an older schema, and may hold other 
 """
 
 import hashlib
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from django.core.cache import caches
 from django.db.models import BigIntegerField, Q
 from django.db.models.functions import Coalesce
@@ -21,7 +19,7 @@ from apps.datasets.installation import get_lake
 from apps.datasets.models import Batch, DataFile, Dataset
 from apps.orgs.actors import Actor
 from apps.orgs.permissions import Permission
-from forebay.engine.export import records
+from forebay.engine.export import export_chunks, records
 from forebay.engine.plan import BATCH
 from forebay.engine.table import HIDDEN, read_places, read_table
 
@@ -59,18 +57,11 @@ class BatchFile:
         return int(known or 0)
 
     def content(self) -> Iterator[bytes]:
-        root, out = self.batch.dataset.schema.root, _Pipe()
-        with pq.ParquetWriter(out, root.arrow_schema, compression="zstd") as writer:
-            for rows in read_table(get_lake(), [self.stored.key], root, hidden=True):
-                own = (
-                    rows.filter(pc.field(BATCH) == self.batch.pk)
-                    if self.stored.last_batch
-                    else rows
-                )
-                if own.num_rows:
-                    writer.write_batch(own.drop_columns(_HIDDEN))
-                yield from out.drain()
-        yield from out.drain()
+        root = self.batch.dataset.schema.root
+        rows = read_table(get_lake(), [self.stored.key], root, hidden=True)
+        if self.stored.last_batch:
+            rows = (each.filter(pc.field(BATCH) == self.batch.pk) for each in rows)
+        return filter(None, export_chunks(rows, root, "parquet"))
 
 
 def files_of(batch: Batch, *, actor: Actor) -> list[BatchFile]:
@@ -115,21 +106,3 @@ def newest_records(dataset: Dataset, *, limit: int = 100, actor: Actor) -> list[
 
 def _digest(value: object) -> str:
     return hashlib.sha256(str(value).encode()).hexdigest()[:16]
-
-
-class _Pipe(io.RawIOBase):
-    """Holds what is written only until it is drained."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._chunks.append(bytes(data))
-        return len(self._chunks[-1])
-
-    def drain(self) -> list[bytes]:
-        chunks, self._chunks = self._chunks, []
-        return [b"".join(chunks)] if chunks else []
