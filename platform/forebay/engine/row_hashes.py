@@ -44,30 +44,36 @@ class Tally:
 
     def __init__(self, known: pl.DataFrame, by: str) -> None:
         self.by = by
-        self._known = self._ids(known).sort()
-        self._met = pl.zeros(len(self._known) + 1, pl.UInt32, eager=True)
+        runs = self._ids(known).sort().rle().struct
+        self._known = runs.field("value")
+        # A last slot, with no copies, is for every unknown row.
+        self._copies = runs.field("len").extend_constant(0, 1).rechunk()
+        self._met = pl.zeros(len(self._copies), self._copies.dtype, eager=True)
 
     def __len__(self) -> int:
         return len(self._known)
 
     def has(self, hashes: pl.DataFrame) -> pl.Series:
-        ids = self._ids(hashes)
-        return self._known.search_sorted(ids, "right") > self._known.search_sorted(ids, "left")
+        return self._slots(hashes) < len(self)
 
     def count_off(self, hashes: pl.DataFrame) -> pl.Series:
         """True for each row that is one too many."""
-        if self._known.is_empty():
+        if not len(self):
             return pl.repeat(True, hashes.height, eager=True)
+        slots = self._slots(hashes)
+        met = self._met.gather(slots) + 1
+        if not slots.filter(slots < len(self)).is_unique().all():
+            met += slots.to_frame("slot").select(pl.first().cum_count().over("slot") - 1)["slot"]
+        self._met.scatter(slots, met)
+        return met > self._copies.gather(slots)
+
+    def _slots(self, hashes: pl.DataFrame) -> pl.Series:
+        unknown = pl.repeat(len(self), hashes.height, dtype=pl.get_index_type(), eager=True)
+        if not len(self):
+            return unknown
         ids = self._ids(hashes)
-        first = self._known.search_sorted(ids, "left").alias("first")
-        copies = self._known.search_sorted(ids, "right") - first
-        # Unknown rows share the spare last counter.
-        slot = first.zip_with(copies > 0, pl.Series([len(self._known)], dtype=first.dtype))
-        met = self._met.gather(slot) + 1
-        if not slot.filter(copies > 0).is_unique().all():
-            met += slot.to_frame().select(pl.first().cum_count().over("first") - 1).to_series()
-        self._met.scatter(slot, met)
-        return met > copies
+        near = self._known.search_sorted(ids).clip(upper_bound=len(self) - 1)
+        return near.zip_with(self._known.gather(near) == ids, unknown)
 
     def _ids(self, hashes: pl.DataFrame) -> pl.Series:
         high = pl.col(KEY).cast(pl.UInt128) * pl.lit(2**64, pl.UInt128)
