@@ -4,6 +4,7 @@ It needs the development environment.
 """
 
 import argparse
+import json
 import statistics
 import sys
 import tempfile
@@ -36,10 +37,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         home, forebay = Path(scratch, "home"), Path(sys.executable).with_name("forebay")
         timed([forebay, "signin-link"], home, counted=False)
+        schema, text = Path(scratch, "schema.json"), {"type": "string"}
+        schema.write_text(
+            json.dumps({"properties": {"id": text, "points": text}, "type": "object"})
+        )
         for files in (1, options.files):
             folder = folder_of(Path(scratch), files)
             ingest = [forebay, "ingest", folder, "--dataset", f"of {files}", "--json"]
-            first = timed(ingest, home)
+            first = timed([*ingest, "--schema", schema], home)
             again, listing = (
                 statistics.median(timed(each, home, counted=False).seconds for _ in range(3))
                 for each in (ingest, [sys.executable, "-c", LIST, folder])
