@@ -34,9 +34,8 @@ def load_source(run: Run, lease: Lease) -> None:
         feed.report_to(run)
         if feed.is_empty:
             with transaction.atomic():
-                lease.finish()
+                execution.end_with_nothing(run, lease)
                 feed.record(None)
-                execution.end(run, Run.Status.SUCCESS)
         else:
             _load(run, plan, feed, lease)
     if run.status == Run.Status.SUCCESS:
